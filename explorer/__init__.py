@@ -1,0 +1,30 @@
+"""The robustness explorer. Public names load on first use, so importing this imports neither torch nor Panel."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Dashboard": "explorer.app.dashboard",
+    "InputError": "explorer.core.errors",
+    "attack": "explorer.attacks.attack",
+    "causal_effects": "explorer.causal.effects",
+    "certify": "explorer.smoothing.certify",
+    "fit_reverser": "explorer.reversal.fit",
+    "load_images": "explorer.data.load",
+    "load_model": "explorer.models.load",
+    "load_result": "explorer.results",
+    "reverse": "explorer.reversal.reverse",
+    "search": "explorer.nas.search",
+    "train": "explorer.training.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'explorer' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,31 @@
+"""Who may use the server. Panel listens on every interface, so the app itself has to say no."""
+
+import ipaddress
+from collections.abc import Sequence
+
+import panel as pn
+
+REFUSAL = (
+    "This dashboard serves only the machine that it runs on. To let others in, start it with "
+    "'panel serve explorer --args --share', or set up Panel's authentication."
+)
+
+
+def is_allowed(address: str | None, arguments: Sequence[str]) -> bool:
+    """`address` is the client's, and `arguments` are the words after `--args`."""
+    return "--share" in arguments or _is_loopback(address) or _requires_login()
+
+
+def _is_loopback(address: str | None) -> bool:
+    try:
+        parsed = ipaddress.ip_address(address or "")
+    except ValueError:
+        return False
+    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
+
+
+def _requires_login() -> bool:
+    """With guests admitted, Panel's authentication keeps nobody out."""
+    config = pn.config
+    admits_guests = config.oauth_optional or config.oauth_guest_endpoints
+    return bool(config.basic_auth or config.oauth_provider) and not admits_guests

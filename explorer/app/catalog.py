@@ -1,0 +1,58 @@
+"""What the page may load, by name. It never takes a path: names come from the browser."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import PurePath
+
+from explorer.core.assets import ASSETS
+from explorer.core.classifier import Classifier, InputSpec
+from explorer.core.device import choose_device
+from explorer.core.draws import global_state_kept
+from explorer.core.errors import InputError
+from explorer.core.result import Result
+from explorer.data.image_set import ImageSet
+from explorer.data.load import BUNDLED_SETS, load_images
+from explorer.data.readers import Entry, read_entries
+from explorer.models.load import bundled_models, load_model
+from explorer.results import load_result
+
+DEFAULT_MODEL, DEFAULT_IMAGES = "cifar10-standard", "cifar10-sample"
+SUGGESTED_TIMM = ("timm/resnet18.a1_in1k", "timm/deit_tiny_patch16_224.fb_in1k")
+UPLOAD_BYTES = 50_000_000
+_SHOWN_IMAGES = 100
+
+
+@lru_cache(maxsize=8)
+def open_model(name: str, device: str) -> Classifier:
+    """Visitors share the models, which no method changes."""
+    if name in bundled_models():
+        return load_model(name, device=device)
+    from explorer.models.timm_models import load_timm
+
+    with global_state_kept():
+        return load_timm(name.removeprefix("timm/"), choose_device(device), pretrained=True)
+
+
+def open_images(name: str, model: Classifier) -> ImageSet:
+    if name not in BUNDLED_SETS:
+        raise InputError(f"There is no image set named {name!r}.")
+    return load_images(name, model=model, limit=_SHOWN_IMAGES)
+
+
+def open_uploads(files: Sequence[tuple[str, bytes]], model: Classifier, size: Sequence[int]) -> ImageSet:
+    """`size` serves a model that does not state its own."""
+    if sum(len(content) for _, content in files) > UPLOAD_BYTES:
+        raise InputError(f"An upload can be at most {UPLOAD_BYTES // 10**6} MB.")
+    spec: InputSpec = replace(model.spec, size=model.spec.size or size)
+    return read_entries((Entry(PurePath(name).name, content) for name, content in files), spec, _SHOWN_IMAGES)
+
+
+def images_for(model_name: str) -> str:
+    """The bundled set that suits a bundled or timm model."""
+    return DEFAULT_IMAGES if model_name in bundled_models() else "photos"
+
+
+@cache
+def recorded(name: str) -> Result:
+    return load_result(ASSETS / "recorded" / f"{name}.safetensors")

@@ -1,0 +1,87 @@
+"""`Dashboard`: the whole app, for a server or a notebook."""
+
+from typing import Any
+
+import panel as pn
+import panel_material_ui as pmui
+
+from explorer.app.attack_page import AttackPage
+from explorer.app.causes_page import CausesPage
+from explorer.app.certify_page import CertifyPage
+from explorer.app.page import Page
+from explorer.app.search_page import SearchPage
+from explorer.app.sidebar import AttackControls, Sources
+from explorer.app.workspace import Workspace
+from explorer.data.load import is_in_memory, load_images
+from explorer.models.load import ModelSource, load_model
+from explorer.plots.dispatch import load_plotting
+
+_PAGES: list[type[Page]] = [AttackPage, CausesPage, CertifyPage, SearchPage]
+_SIDEBAR_WIDTH = 270
+_THEME = {
+    "light": {"palette": {"primary": {"main": "#1f5f99"}}},
+    "dark": {"palette": {"primary": {"main": "#5aa7e4"}}},
+}
+
+
+class Dashboard(pn.viewable.Viewer):
+    """Attack, reverse, explain, certify and search. As a cell's last line, it appears in the notebook.
+
+    Args:
+        model, images: As for `load_model` and `load_images`. They join the bundled ones in the menus.
+    """
+
+    def __init__(self, model: ModelSource | None = None, images: Any = None) -> None:
+        super().__init__()
+        load_plotting()
+        own_model = None if model is None else load_model(model)
+        own_images = (
+            None if images is None else load_images(images, model=None if is_in_memory(images) else own_model)
+        )
+        self.workspace = Workspace(own_model, own_images)
+        self.sources, self.controls = Sources(self.workspace), AttackControls(self.workspace)
+        self.pages: dict[str, Page] = {}
+        self.tabs = pmui.TabMenu(items=[each.title for each in _PAGES], active=0, margin=(0, 10))
+        self.tabs.param.watch(self._open_page, "active")
+        self._content = pn.Column(sizing_mode="stretch_width")
+        self._open_page()
+        self.workspace.load()
+
+    def _open_page(self, *_: Any) -> None:
+        kind = _PAGES[self.tabs.active]
+        if kind.title not in self.pages:
+            self.pages[kind.title] = kind(self.workspace)
+        for title, page in self.pages.items():
+            page.set_on_screen(title == kind.title)
+        self._content[:] = [self.pages[kind.title].layout]
+
+    def _parts(self) -> tuple[pn.Column, pn.Column]:
+        workspace = self.workspace
+        sidebar = pn.Column(
+            self.sources,
+            pmui.Divider(margin=(8, 10)),
+            self.controls,
+            sizing_mode="stretch_width",
+            margin=(8, 0),
+        )
+        statuses = workspace.loading, workspace.attacking, workspace.reversing
+        return sidebar, pn.Column(
+            self.tabs, self._content, *statuses, sizing_mode="stretch_width", margin=(0, 6)
+        )
+
+    def __panel__(self) -> pmui.Row:
+        sidebar, main = self._parts()
+        sidebar.param.update(sizing_mode="fixed", width=_SIDEBAR_WIDTH)
+        return pmui.Row(sidebar, main, theme_config=_THEME, sizing_mode="stretch_width")
+
+    def as_page(self) -> pmui.Page:
+        """The dashboard as a whole browser page."""
+        sidebar, main = self._parts()
+        return pmui.Page(
+            title="Robustness explorer",
+            sidebar=[sidebar],
+            main=[main],
+            sidebar_width=_SIDEBAR_WIDTH,
+            theme_config=_THEME,
+            busy_indicator=None,
+        )

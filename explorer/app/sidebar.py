@@ -1,0 +1,158 @@
+"""The sidebar: the model, the images, the device and the attack."""
+
+from typing import Any
+
+import panel as pn
+import panel_material_ui as pmui
+
+from explorer.app import catalog
+from explorer.app.widgets import menu, option_buttons, option_slider
+from explorer.app.workspace import UPLOADED, YOUR_IMAGES, YOUR_MODEL, Workspace
+from explorer.attacks.settings import AttackSettings
+from explorer.core.device import available_devices
+from explorer.core.options import USUAL_BUDGETS, describe_distance
+from explorer.data.load import BUNDLED_SETS
+from explorer.data.pixels import PICTURE_SUFFIXES
+from explorer.models.load import bundled_models
+
+_OTHER_TIMM = "another timm model…"
+_UNTARGETED = "none"
+_TARGET_RULES = {
+    "any wrong class": _UNTARGETED,
+    "a random class": "random",
+    "the least likely class": "least-likely",
+}
+# The budget slider has the usual budget at this notch, and goes to four times as far.
+_USUAL_NOTCH = 8
+_GREY_BUDGETS = {"linf": 0.1, "l2": 1.0}
+
+
+class Sources(pn.viewable.Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace, view = workspace, workspace.view
+        own_model = [YOUR_MODEL] if workspace.own_model is not None else []
+        own_images = [YOUR_IMAGES] if workspace.own_images is not None else []
+        self.model = menu(
+            "Model", [*own_model, *bundled_models(), *catalog.SUGGESTED_TIMM, _OTHER_TIMM], value=view.model
+        )
+        self.timm_name = pmui.TextInput(
+            label="timm name, then Enter",
+            size="small",
+            sizing_mode="stretch_width",
+            margin=(7, 10),
+            visible=False,
+        )
+        self.images = menu("Images", [*own_images, *BUNDLED_SETS], value=view.images)
+        self.upload = pmui.FileInput(
+            label="Upload pictures",
+            uploaded_label="Upload pictures",
+            accept=",".join(PICTURE_SUFFIXES),
+            multiple=True,
+            max_total_file_size=catalog.UPLOAD_BYTES,
+            variant="outlined",
+            size="small",
+            sizing_mode="stretch_width",
+            margin=(2, 10, 8, 10),
+        )
+        self.device = menu("Device", available_devices(), value=view.device)
+        self.model.param.watch(self._model_chosen, "value")
+        self.timm_name.param.watch(self._model_chosen, "value")
+        self.images.param.watch(lambda event: view.param.update(images=event.new), "value")
+        self.device.param.watch(lambda event: view.param.update(device=event.new), "value")
+        self.upload.param.watch(self._uploaded, "value")
+        view.param.watch(self._follow_view, ["model", "images"])
+
+    def __panel__(self) -> pn.Column:
+        return pn.Column(
+            self.model, self.timm_name, self.images, self.upload, self.device, sizing_mode="stretch_width"
+        )
+
+    def _model_chosen(self, _: Any) -> None:
+        view = self.workspace.view
+        self.timm_name.visible = self.model.value == _OTHER_TIMM
+        name = self.model.value
+        if name == _OTHER_TIMM:
+            if not (typed := self.timm_name.value.strip().removeprefix("timm/")):
+                return
+            name = f"timm/{typed}"
+        if name == view.model:
+            return
+        images = view.images
+        if name == YOUR_MODEL and self.workspace.own_images is not None:
+            images = YOUR_IMAGES
+        elif name != YOUR_MODEL and images in BUNDLED_SETS:
+            images = catalog.images_for(name)
+        view.param.update(
+            model=name, images=images, target=view.target if isinstance(view.target, str) else None
+        )
+
+    def _uploaded(self, _: Any) -> None:
+        if self.upload.value:
+            self.workspace.upload(list(zip(self.upload.filename, self.upload.value, strict=True)))
+
+    def _follow_view(self, *_: Any) -> None:
+        view = self.workspace.view
+        if view.model in self.model.options and self.model.value != _OTHER_TIMM:
+            self.model.value = view.model
+        if view.images == UPLOADED and UPLOADED not in self.images.options:
+            self.images.options = [*self.images.options, UPLOADED]
+        self.images.value = view.images
+
+
+class AttackControls(pn.viewable.Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace, view = workspace, workspace.view
+        self._budgets = USUAL_BUDGETS
+        self.method = option_buttons(AttackSettings, "method")
+        self.norm = option_buttons(AttackSettings, "norm")
+        self.eps = option_slider(
+            AttackSettings, "eps", "Budget ε", value=_USUAL_NOTCH, end=4 * _USUAL_NOTCH, step=0.5
+        )
+        self.steps = option_slider(AttackSettings, "steps", "Steps", value=view.steps, end=50)
+        self.stride = option_slider(
+            AttackSettings, "step_size", "Step size", value=view.stride, start=0.025, end=1, step=0.025
+        )
+        self.target = menu("Target", _TARGET_RULES, margin=(12, 10))
+        for widget in (self.method, self.norm, self.eps, self.steps, self.stride, self.target):
+            widget.param.watch(self._changed, "value")
+        workspace.param.watch(self._subject_changed, "subject")
+        self._changed()
+
+    def __panel__(self) -> pn.Column:
+        kinds = pn.Row(self.method, self.norm, sizing_mode="stretch_width")
+        return pn.Column(kinds, self.eps, self.steps, self.stride, self.target, sizing_mode="stretch_width")
+
+    def _changed(self, *_: Any) -> None:
+        norm = self.norm.value
+        eps = self._budgets[norm] * self.eps.value / _USUAL_NOTCH
+        self.workspace.view.param.update(
+            method=self.method.value,
+            norm=norm,
+            eps=eps,
+            steps=self.steps.value,
+            stride=self.stride.value,
+            target=None if self.target.value == _UNTARGETED else self.target.value,
+        )
+        self.eps.value_label = (
+            describe_distance(norm, eps) if self._budgets is USUAL_BUDGETS else f"{eps:.3g}"
+        )
+        self.stride.value_label = f"{self.stride.value:.3g} ε"
+        self.steps.disabled = self.stride.disabled = self.method.value == "fgsm"
+
+    def _subject_changed(self, _: Any) -> None:
+        if (subject := self.workspace.subject) is None:
+            return
+        self._budgets = _GREY_BUDGETS if subject.images.images.shape[1] == 1 else USUAL_BUDGETS
+        classes = subject.model.classes
+        # ImageNet has two cranes, and a menu's entries must differ.
+        repeats = len(set(classes)) < len(classes)
+        options = _TARGET_RULES | {
+            f"{name} ({index})" if repeats else name: index for index, name in enumerate(classes)
+        }
+        target = self.workspace.view.target
+        self.target.param.update(
+            options=options, value=_UNTARGETED if target is None else target, searchable=len(classes) > 20
+        )
+        self._changed()

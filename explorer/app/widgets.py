@@ -1,0 +1,43 @@
+"""Small building blocks of the pages."""
+
+from typing import Any
+
+import panel as pn
+import panel_material_ui as pmui
+
+from explorer.core.options import Settings
+from explorer.plots import cards
+
+_LABELS = {"linf": "L∞", "l2": "L2", "pgd": "PGD", "fgsm": "FGSM"}
+
+
+def html_pane(content: str = "", **options: Any) -> pn.pane.HTML:
+    """For HTML from `plots.cards`, which escapes its text."""
+    options = {"sizing_mode": "stretch_width", "margin": (0, 10), **options}
+    return pn.pane.HTML(content, stylesheets=[cards.STYLESHEET], disable_math=True, **options)
+
+
+def introduction(text: str) -> pn.pane.HTML:
+    return html_pane(cards.paragraph(text, "muted"), margin=(6, 10))
+
+
+def option_slider(settings: type[Settings], name: str, label: str, **overrides: Any) -> Any:
+    """A slider with the option's default, bounds and help. An option with no upper bound needs `end`."""
+    option = settings.options()[name]
+    slider = pmui.IntSlider if option.kind is int else pmui.FloatSlider
+    declared = {"value": option.default, "start": option.low, "end": option.high, "description": option.help}
+    layout = {"size": "small", "tooltips": False, "sizing_mode": "stretch_width", "margin": (2, 14)}
+    return slider(label=label, **declared | layout | overrides)
+
+
+def option_buttons(settings: type[Settings], name: str) -> pmui.RadioButtonGroup:
+    option = settings.options()[name]
+    choices = {_LABELS.get(each, each): each for each in option.choices}
+    return pmui.RadioButtonGroup(
+        options=choices, value=option.default, size="small", sizing_mode="stretch_width"
+    )
+
+
+def menu(label: str, options: Any, **overrides: Any) -> pmui.Select:
+    layout = {"size": "small", "sizing_mode": "stretch_width", "margin": (7, 10)}
+    return pmui.Select(label=label, options=options, **layout | overrides)

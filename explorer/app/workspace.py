@@ -1,0 +1,135 @@
+"""One visitor's choices, and the results that follow from them, shared by all pages."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import param
+
+from explorer.app import catalog
+from explorer.app.scheduler import Lane
+from explorer.app.task import Task, in_one_step
+from explorer.attacks.attack import run_attack
+from explorer.attacks.result import AttackResult
+from explorer.attacks.settings import AttackSettings
+from explorer.core.classifier import Classifier
+from explorer.core.device import available_devices
+from explorer.data.image_set import ImageSet
+from explorer.data.inputs import open_inputs
+from explorer.data.load import load_images
+from explorer.models.load import load_model
+from explorer.reversal.result import ReversalResult
+from explorer.reversal.reverse import run_reversal
+from explorer.reversal.settings import ReverseSettings
+
+YOUR_MODEL, YOUR_IMAGES, UPLOADED = "your model", "your images", "uploaded"
+_DEFAULT_ATTACK = AttackSettings()
+
+
+class View(param.Parameterized):
+    """Everything the visitor has chosen, as plain values."""
+
+    model = param.String(catalog.DEFAULT_MODEL)
+    images = param.String(catalog.DEFAULT_IMAGES)
+    device = param.String()
+    index = param.Integer(0)
+    method = param.String(_DEFAULT_ATTACK.method)
+    norm = param.String(_DEFAULT_ATTACK.norm)
+    eps = param.Number(_DEFAULT_ATTACK.eps)
+    steps = param.Integer(_DEFAULT_ATTACK.steps)
+    stride = param.Number(0.25, doc="The step size, as a share of eps.")
+    target = param.Parameter(None)
+
+    def attack_settings(self) -> AttackSettings:
+        stepping = {"steps": self.steps, "step_size": self.stride * self.eps} if self.method == "pgd" else {}
+        return AttackSettings(method=self.method, norm=self.norm, eps=self.eps, **stepping)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A model, with images that fit it."""
+
+    model: Classifier
+    images: ImageSet
+
+
+class Workspace(param.Parameterized):
+    """Loading leads to the attack, and that to the reversal. Each is None until it matches the view."""
+
+    subject: Subject | None = param.Parameter(None)  # type: ignore[assignment]
+    attack: AttackResult | None = param.Parameter(None)  # type: ignore[assignment]
+    reversal: ReversalResult | None = param.Parameter(None)  # type: ignore[assignment]
+
+    def __init__(self, own_model: Classifier | None, own_images: ImageSet | None) -> None:
+        super().__init__()
+        self.own_model, self.own_images = own_model, own_images
+        self._uploads: list[tuple[str, bytes]] = []
+        self.view = View(device=own_model.device.type if own_model else available_devices()[0])
+        if own_model is not None:
+            self.view.model = YOUR_MODEL
+        if own_images is not None:
+            self.view.images = YOUR_IMAGES
+        self.loading = Task(Lane.LOADING, "Loading")
+        self.attacking = Task(Lane.QUICK, "Attacking")
+        self.reversing = Task(Lane.FOLLOWING, "Reversing")
+        self.view.param.watch(self._choice_changed, [name for name in View.param if name != "name"])
+
+    def upload(self, files: list[tuple[str, bytes]]) -> None:
+        self._uploads = files
+        if self.view.images == UPLOADED:
+            self.load()
+        else:
+            self.view.images = UPLOADED
+
+    def _choice_changed(self, *events: Any) -> None:
+        if any(event.name in ("model", "images", "device") for event in events):
+            self.load()
+        else:
+            self._start_attack()
+
+    def load(self) -> None:
+        self.attacking.stop()
+        self.reversing.stop()
+        self.param.update(subject=None, attack=None, reversal=None)
+        chosen = self.view.model, self.view.images, self.view.device
+        self.loading.start(in_one_step(lambda: self._open(*chosen)), self._loaded)
+
+    def _open(self, model_name: str, images_name: str, device: str) -> Subject:
+        model = (
+            self.own_model
+            if model_name == YOUR_MODEL and self.own_model
+            else catalog.open_model(model_name, device)
+        )
+        if model.device.type != device:
+            model = load_model(model, device=device)
+        size = (224, 224) if self.own_images is None else self.own_images.images.shape[2:]
+        if images_name == UPLOADED:
+            images = catalog.open_uploads(self._uploads, model, size)
+        elif images_name == YOUR_IMAGES:
+            images = load_images(self.own_images, model=None if model_name == YOUR_MODEL else model)
+        else:
+            images = catalog.open_images(images_name, model)
+        # Builds the fast path here, so that it does not hold up the sliders' lane.
+        return Subject(model, open_inputs(model, images).images)
+
+    def _loaded(self, subject: Subject) -> None:
+        if self.view.index >= len(subject.images):
+            self.view.index = 0
+        self.subject = subject
+        self._start_attack()
+
+    def _start_attack(self) -> None:
+        if self.subject is None:
+            return
+        self.reversing.stop()
+        view, subject = self.view, self.subject
+        run = run_attack(subject.model, subject.images[view.index], view.attack_settings(), view.target)
+        self.attacking.start(
+            run, self._attacked, on_failure=lambda: self.param.update(attack=None, reversal=None)
+        )
+
+    def _attacked(self, attack: AttackResult) -> None:
+        assert self.subject is not None
+        self.param.update(attack=attack, reversal=None)
+        if self.subject.model.head is not None:
+            run = run_reversal(self.subject.model, attack, ReverseSettings(norm=self.view.norm))
+            self.reversing.start(run, lambda reversal: self.param.update(reversal=reversal))

@@ -1,0 +1,1 @@
+"""Per-patch causal effects, after Ren, Wang and He (2022)."""

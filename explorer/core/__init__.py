@@ -1,0 +1,1 @@
+"""What every method shares: balls, descent, the classifier wrapper, progress and results."""

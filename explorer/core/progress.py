@@ -1,0 +1,54 @@
+"""Long work is a generator of `Progress` that returns its result.
+
+Whoever drives it decides how progress is shown, and cancels by not asking for the next step. Methods
+yield at least once a second, and never inside `no_grad` or autocast.
+"""
+
+import warnings
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import torch
+from tqdm.auto import tqdm
+
+from explorer.core.draws import global_state_kept
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Progress(Generic[R]):
+    done: float
+    total: float
+    so_far: Callable[[], R] | None = None
+    """Builds a result from the work that is finished. None until there is some."""
+
+    @property
+    def fraction(self) -> float:
+        return self.done / self.total
+
+
+Run = Generator[Progress[R], None, R]
+
+
+def finish(run: Run[R], activity: str) -> R:
+    """Drive a run to its end under a progress bar. After Ctrl-C, return the part that is finished."""
+    latest = None
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+    with (
+        tqdm(total=1000, desc=activity, bar_format=layout, delay=1.5, leave=False, mininterval=0.5) as bar,
+        global_state_kept(),
+        torch.inference_mode(False),
+    ):
+        try:
+            while True:
+                latest = next(run)
+                bar.update(int(1000 * latest.fraction) - bar.n)
+        except StopIteration as end:
+            return end.value
+        except KeyboardInterrupt:
+            if latest is None or latest.so_far is None:
+                raise
+            warnings.warn(f"{activity} was interrupted; the result holds the finished part.", stacklevel=3)
+            return latest.so_far()

@@ -1,0 +1,113 @@
+"""What every result can do: save itself, draw itself and become a table."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from torch import Tensor
+
+from explorer.core.storage import PathLike, library_versions, write_stored
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Result(ABC):
+    """Fields are CPU tensors or plain JSON values, which is all that a file can hold."""
+
+    kind: ClassVar[str]
+
+    settings: dict[str, Any]
+    model_name: str = ""
+    model_hash: str = ""
+    warnings: list[str] = field(default_factory=list)
+    command: str = ""
+    """The command line that made the result, if one did."""
+    versions: dict[str, str] = field(default_factory=library_versions)
+
+    @abstractmethod
+    def summary(self) -> list[str]:
+        """What was run and what it found, as a title and then a few lines."""
+
+    @abstractmethod
+    def _columns(self) -> dict[str, Any]: ...
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = self._columns().items()
+        return pd.DataFrame(
+            {name: each.numpy() if isinstance(each, Tensor) else each for name, each in columns}
+        )
+
+    def plot(self, **options: Any) -> Any:
+        """A HoloViews figure."""
+        return _plots().plot(self, **options)
+
+    def save(self, path: PathLike) -> Path:
+        """Write one file, which `load_result` opens without the model."""
+        stored = self._stored_fields()
+        tensors = {name: value for name, value in stored.items() if isinstance(value, Tensor)}
+        plain = {name: value for name, value in stored.items() if name not in tensors}
+        return write_stored(path, self.kind, {"fields": plain}, tensors)
+
+    def _stored_fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        return cls(**stored)
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.summary(), *(f"Warning: {warning}" for warning in self.warnings)])
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        return _plots().notebook_output(self)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PerImageResult(Result):
+    """A result with one row for each image."""
+
+    names: list[str]
+    classes: list[str]
+    labels: Tensor
+    labelled: bool
+    """False where the model's own predictions stand in for the labels."""
+    predictions: Tensor
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def rate_name(self) -> str:
+        return "accuracy" if self.labelled else "agreement"
+
+    def class_names(self, indices: Tensor) -> list[str | None]:
+        return [self.classes[index] if index >= 0 else None for index in indices.tolist()]
+
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "name": self.names,
+            "label": self.class_names(self.labels),
+            "prediction": self.class_names(self.predictions),
+        }
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ImageResult(PerImageResult):
+    """A result that holds images, and stands for them when it is passed on."""
+
+    images: Tensor
+    origin: str = ""
+    """The attack or reversal, with its budget, that made `images`. Empty for untouched images."""
+
+
+def _plots() -> ModuleType:
+    # The one upward import, made late so that computing needs no plotting library.
+    from explorer.plots import dispatch
+
+    return dispatch

@@ -1,0 +1,153 @@
+"""The one fast path: a frozen private copy of a classifier, run in batches that suit the device."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from explorer.core.device import full_precision
+from explorer.core.draws import global_state_kept, stream
+from explorer.core.errors import InputError
+from explorer.core.pipeline import Pipeline, private_copy
+from explorer.core.rewrite import rewritten
+from explorer.core.scores import log_odds
+from explorer.core.survey import Survey, survey
+from explorer.core.tap import tapped
+
+# Values in a batch's widest activation: what a CPU's cache holds, or what keeps a GPU busy.
+_BATCH_VALUES = {"cpu": 3 << 20, "gpu": 1 << 26}
+# Multiply-adds between two reports of progress: a fraction of a second.
+_CHUNK_WORK = {"cpu": 10**10, "gpu": 10**12}
+
+
+class Runner:
+    """Never changes after it is built, apart from its batch size, so threads can share it."""
+
+    def __init__(
+        self, model: Pipeline, shape: tuple[int, ...], device: torch.device, weights_hash: str
+    ) -> None:
+        self.shape, self.device, self.weights_hash = shape, device, weights_hash
+        with global_state_kept(), torch.inference_mode(False), full_precision(device):
+            self.plain = private_copy(model).eval().requires_grad_(False).to(device)
+            probe = torch.rand(2, *shape, generator=stream(0, "probe")).to(device)
+            scores = _first_scores(self.plain, probe)
+            if _are_probabilities(scores):
+                _recover_logits(self.plain, probe)
+            self.class_count = scores.shape[1]
+            self.is_random = not torch.equal(*(self.plain(probe).nan_to_num() for _ in range(2)))
+            self.survey = survey(self.plain, probe)
+            self.fast = self.plain if self.is_random else _checked_rewrite(self.plain, self.survey, probe)
+        kind = "cpu" if device.type == "cpu" else "gpu"
+        self.chunk_size = max(1, min(_CHUNK_WORK[kind] // max(self.survey.multiply_adds, 1), 1024))
+        """How many images to work on between two reports of progress."""
+        self.batch_size = max(1, min(_BATCH_VALUES[kind] // self.survey.widest_activation, self.chunk_size))
+        self.chunk_size -= self.chunk_size % self.batch_size
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """The logits of one batch, with gradients flowing to the pixels."""
+        layout = torch.contiguous_format if self.fast is self.plain else torch.channels_last
+        return self.fast(pixels.to(self.device).contiguous(memory_format=layout))
+
+    def in_batches(
+        self, work: Callable[[slice], tuple[Tensor, ...]], count: int, passes: int = 1
+    ) -> tuple[Tensor, ...]:
+        """Join the outputs of `work` over `count` rows, each of which goes through the network `passes` times."""
+        parts, start = [], 0
+        with full_precision(self.device):
+            while start < count:
+                rows = slice(start, min(start + max(1, self.batch_size // passes), count))
+                try:
+                    parts.append(work(rows))
+                    start = rows.stop
+                except torch.OutOfMemoryError:
+                    if rows.stop - start == 1:
+                        raise
+                    self.batch_size = (rows.stop - start) * passes // 2
+        return parts[0] if len(parts) == 1 else tuple(torch.cat(each) for each in zip(*parts, strict=True))
+
+    def logits(self, pixels: Tensor) -> Tensor:
+        with torch.no_grad():
+            return self.in_batches(lambda rows: (self(pixels[rows]),), len(pixels))[0]
+
+    def gradient(self, pixels: Tensor, loss: Callable[[Tensor, slice], Tensor]) -> tuple[Tensor, Tensor]:
+        """The logits, and the gradient in the pixels of `loss(logits, rows)`, which gives a value an image."""
+
+        def differentiate(rows: slice) -> tuple[Tensor, Tensor]:
+            with torch.enable_grad():
+                batch = pixels[rows].detach().requires_grad_()
+                logits = self(batch)
+                return logits.detach(), input_gradient(loss(logits, rows), batch)
+
+        logits, gradient = self.in_batches(differentiate, len(pixels))
+        return logits, gradient
+
+    def features(self, pixels: Tensor) -> Tensor:
+        """What the last linear layer receives, for one batch, with gradients flowing to the pixels."""
+        received: list[Tensor] = []
+        if self.survey.last_linear is not None:
+            with tapped(
+                self.fast.get_submodule(self.survey.last_linear), lambda given, _: received.append(given)
+            ):
+                self(pixels)
+        if not received or received[-1].ndim != 2:
+            raise InputError("Features are read from a final nn.Linear layer, and this model has none.")
+        return received[-1].float()
+
+
+def input_gradient(losses: Tensor, pixels: Tensor) -> Tensor:
+    """Zero where the model cuts the graph; callers report that and never take it for robustness."""
+    if not losses.requires_grad:
+        return torch.zeros_like(pixels)
+    return torch.autograd.grad(losses.sum(), pixels, allow_unused=True, materialize_grads=True)[0]
+
+
+def _first_scores(plain: Pipeline, probe: Tensor) -> Tensor:
+    try:
+        return plain(probe)
+    except InputError:
+        raise
+    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+        channels, height, width = probe.shape[1:]
+        raise InputError(
+            f"The model fails on {channels}-channel images of {height}x{width} pixels: {error}. "
+            "load_images(..., model=model) fits images to a model whose size is known."
+        ) from error
+
+
+def _are_probabilities(scores: Tensor) -> bool:
+    return bool((scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-3).all())
+
+
+def _recover_logits(plain: Pipeline, probe: Tensor) -> None:
+    """Bypass a final softmax layer, or else take the logarithm of the probabilities."""
+    name, last = list(plain.named_modules())[-1]
+    if isinstance(last, nn.Softmax):
+        before = plain(probe)
+        plain.set_submodule(name, nn.Identity())
+        if torch.allclose(plain(probe).softmax(1), before, atol=1e-3):
+            return
+        plain.set_submodule(name, last)
+    plain.gives_probabilities = True
+
+
+def _checked_rewrite(plain: Pipeline, seen: Survey, probe: Tensor) -> Pipeline:
+    """The rewritten network if its logits and gradients match the plain one's; otherwise the plain one."""
+
+    def logits_and_gradient(network: Pipeline, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            logits = network(pixels.requires_grad_())
+            first_class = logits.new_zeros(len(logits), dtype=torch.long)
+            return logits.detach(), input_gradient(log_odds(logits, first_class), pixels)
+
+    if plain.scale.dtype != torch.float32:
+        return plain
+    try:
+        fast = rewritten(plain, seen)
+        logits, gradient = logits_and_gradient(plain, probe.clone())
+        fast_logits, fast_gradient = logits_and_gradient(fast, probe.clone(memory_format=torch.channels_last))
+    except Exception:  # The user's code can fail on a rewrite in any way, as `view` does on channels-last.
+        return plain
+    same_logits = (fast_logits - logits).abs().max() <= 1e-4 * logits.abs().max()
+    # Rounding can flip a ReLU or a pooling choice, which moves a few gradient entries.
+    same_gradient = (fast_gradient - gradient).norm() <= 0.05 * gradient.norm()
+    return fast if same_logits and same_gradient else plain

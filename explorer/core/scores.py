@@ -1,0 +1,30 @@
+"""Reading a network's output."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from explorer.core.errors import InputError
+
+
+def as_logits(output: Any) -> Tensor:
+    """The logits in a tensor, a tuple, a dictionary or a Hugging Face output."""
+    if isinstance(output, Mapping):
+        output = output["logits"] if "logits" in output else list(output.values())
+    if isinstance(output, tuple | list) and output:
+        output = output[0]
+    if not isinstance(output, Tensor) or output.ndim != 2 or output.shape[1] < 2:
+        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        raise InputError(f"The model must return one score for each of two or more classes, not {found}.")
+    return output
+
+
+def log_odds(logits: Tensor, classes: Tensor) -> Tensor:
+    """log(p / (1 - p)) of one class for each row.
+
+    Its gradient points exactly against cross-entropy's, but does not vanish once p rounds to 1.
+    """
+    index = classes.unsqueeze(1)
+    return logits.gather(1, index).squeeze(1) - logits.scatter(1, index, -torch.inf).logsumexp(1)

@@ -1,0 +1,36 @@
+"""Watching or changing one layer for the length of a call.
+
+Hooks act in the calling thread alone: other visitors of the dashboard go on seeing the layer as it is.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import nn
+
+
+@contextmanager
+def tapped(layer: nn.Module, tap: Callable[[Any, Any], Any]) -> Iterator[None]:
+    """Call `tap(input, output)` whenever the layer runs. What it returns, unless None, replaces the output."""
+    owner = threading.get_ident()
+
+    def hook(_: nn.Module, inputs: tuple[Any, ...], output: Any) -> Any:
+        return tap(inputs[0] if inputs else None, output) if threading.get_ident() == owner else None
+
+    with layer.register_forward_hook(hook):
+        yield
+
+
+@contextmanager
+def given_keywords(layer: nn.Module, **keywords: Any) -> Iterator[None]:
+    """Add keyword arguments to the layer's calls."""
+    owner = threading.get_ident()
+
+    # Torch leaves out the last argument for a hook that another thread has just removed.
+    def hook(_: nn.Module, inputs: tuple[Any, ...], given: Any = None) -> Any:
+        return (inputs, given | keywords) if threading.get_ident() == owner else None
+
+    with layer.register_forward_pre_hook(hook, with_kwargs=True):
+        yield

@@ -1,0 +1,53 @@
+"""A set of images with their labels and names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from explorer.core.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ImageSet:
+    images: Tensor
+    """float32, (N, C, H, W), in [0, 1], on the CPU."""
+    names: list[str]
+    labels: Tensor | None = None
+    classes: list[str] | None = None
+    """What the labels stand for, where the source says."""
+    labels_by_name: bool = False
+    """True where only the class names mean anything, and the numbers are just their sorted order."""
+    labels_predicted: bool = False
+    """True where the labels are a model's predictions, carried along by a result."""
+    origin: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.labels is not None and len(self.labels) != len(self.images):
+            raise InputError(f"There are {len(self.labels)} labels for {len(self.images)} images.")
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, selection: int | slice | Sequence[int] | Tensor) -> Self:
+        """A smaller set, by index, slice, list of indices or mask."""
+        rows = torch.arange(len(self))[selection].reshape(-1)  # type: ignore[index]
+        return replace(
+            self,
+            # A slice is a view, and so costs no memory.
+            images=self.images[selection if isinstance(selection, slice) else rows],
+            labels=None if self.labels is None else self.labels[rows],
+            names=[self.names[row] for row in rows.tolist()],
+        )
+
+    def warned(self, warning: str) -> Self:
+        return replace(self, warnings=[*self.warnings, warning])
+
+    def __repr__(self) -> str:
+        channels, height, width = self.images.shape[1:]
+        labelled = "unlabelled" if self.labels is None else "labelled"
+        first = f"ImageSet({len(self):,} {labelled} images, {channels}x{height}x{width})"
+        return "\n".join([first, *(f"Warning: {warning}" for warning in self.warnings)])

@@ -1,0 +1,105 @@
+"""What every per-image method starts with: a model, images that fit it, and a walk over them in chunks."""
+
+from collections.abc import Callable, Generator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from explorer.core.classifier import Classifier
+from explorer.core.errors import InputError
+from explorer.core.options import Settings
+from explorer.core.progress import Progress, Run
+from explorer.core.runner import Runner
+from explorer.data.image_set import ImageSet
+from explorer.data.labels import match_classes
+from explorer.data.load import is_in_memory, load_images
+from explorer.models.load import ModelSource, load_model
+
+R = TypeVar("R")
+
+ChunkWork = Generator[float, None, dict[str, Tensor]]
+"""Yields the share of its chunk that is done, and returns tensors with a row for each image."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some of the images, on the model's device, with what the model makes of them."""
+
+    rows: slice
+    images: Tensor
+    labels: Tensor
+    logits: Tensor
+
+
+@dataclass(frozen=True)
+class Inputs:
+    model: Classifier
+    runner: Runner
+    images: ImageSet
+
+    def chunk(self, rows: slice) -> Chunk:
+        images = self.images.images[rows].to(self.runner.device)
+        logits = self.runner.logits(images)
+        if logits.isnan().any():
+            name = self.images.names[rows][int(logits.isnan().any(1).nonzero()[0])]
+            raise InputError(f"The model returns NaN for image {name}.")
+        labels = (
+            logits.argmax(1) if self.images.labels is None else self.images.labels[rows].to(logits.device)
+        )
+        return Chunk(rows, images, labels, logits)
+
+    def walk(
+        self, work: Callable[[Chunk], ChunkWork], build: Callable[..., R], settings: Settings, chunk_size: int
+    ) -> Run[R]:
+        """Do `work` on each chunk. `build` gets the joined tensors and the fields that all results share."""
+        total = len(self.images)
+        columns: dict[str, Tensor] = {}
+
+        def result(count: int) -> R:
+            stopped = [f"Stopped after {count:,} of {total:,} images."] if count < total else []
+            return build(
+                settings=asdict(settings),
+                model_name=self.model.name,
+                model_hash=self.runner.weights_hash,
+                names=self.images.names[:count],
+                classes=self.model.classes,
+                labelled=self.images.labels is not None and not self.images.labels_predicted,
+                warnings=[*self.images.warnings, *stopped],
+                **{name: column[:count] for name, column in columns.items()},
+            )
+
+        for start in range(0, total, chunk_size):
+            chunk = self.chunk(slice(start, min(start + chunk_size, total)))
+            steps = work(chunk)
+            try:
+                while True:
+                    done = start + next(steps) * len(chunk.images)
+                    yield Progress(done, total, partial(result, start) if start else None)
+            except StopIteration as end:
+                for name, part in {"labels": chunk.labels, **end.value}.items():
+                    if name not in columns:
+                        columns[name] = torch.empty(total, *part.shape[1:], dtype=part.dtype)
+                    columns[name][chunk.rows] = part
+            yield Progress(chunk.rows.stop, total, partial(result, chunk.rows.stop))
+        return result(total)
+
+
+def open_inputs(model_source: ModelSource, image_source: Any) -> Inputs:
+    """Files are fitted to the model as they are read. Pixels in memory are never changed."""
+    model = load_model(model_source)
+    images = load_images(image_source, model=None if is_in_memory(image_source) else model)
+    shape = images.images.shape[1:]
+    runner = model.runner(shape)
+    images = match_classes(images, model)
+    if images.labels is not None and int(images.labels.max()) >= runner.class_count:
+        largest = int(images.labels.max())
+        raise InputError(f"The labels go up to {largest}, but the model has {runner.class_count} classes.")
+    if model.spec.size is not None and tuple(model.spec.size) != shape[1:]:
+        images = images.warned(
+            f"The images are {shape[1]}x{shape[2]} pixels, and {model.name} was made for "
+            f"{model.spec.size[0]}x{model.spec.size[1]}. load_images(..., model=model) fits them."
+        )
+    return Inputs(model, runner, replace(images, classes=model.classes))

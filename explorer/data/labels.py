@@ -1,0 +1,106 @@
+"""Reading labels, and matching an image set's classes to a model's."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from explorer.core.classifier import Classifier
+from explorer.core.errors import InputError
+from explorer.data.image_set import ImageSet
+
+
+def with_labels(images: ImageSet, labels: Any) -> ImageSet:
+    """The set labelled by class indices, one-hot rows or class names."""
+    values = np.atleast_1d(
+        labels.detach().cpu().numpy() if isinstance(labels, Tensor) else np.asarray(labels)
+    )
+    images = replace(images, labels_predicted=False)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.dtype.kind in "USO" and values.ndim == 1:
+        names, indices = np.unique(values.astype(str), return_inverse=True)
+        if all(name.isdecimal() for name in names):
+            return replace(images, labels=torch.tensor([int(each) for each in values]), classes=None)
+        return replace(images, labels=torch.tensor(indices), classes=names.tolist(), labels_by_name=True)
+    if values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
+        values = values.argmax(1)
+    if values.ndim != 1 or not ((values >= 0) & (values % 1 == 0)).all():
+        raise InputError("Labels must be class names, or whole numbers from 0, one for each image.")
+    classes = None if images.labels_by_name else images.classes
+    return replace(
+        images, labels=torch.tensor(values.astype(np.int64)), classes=classes, labels_by_name=False
+    )
+
+
+def find_class(name: str, classes: Sequence[str]) -> int | None:
+    """The index of a class by its name, in any case and spacing, or by its WordNet id on ImageNet."""
+    if len(classes) == 1000 and re.fullmatch(r"n\d{8}", name):
+        from explorer.models.timm_models import imagenet_classes
+
+        return next((index for index, each in enumerate(imagenet_classes()) if each == name), None)
+    matches = [index for index, each in enumerate(classes) if each == name] or [
+        index for index, each in enumerate(classes) if _loosely(each) == _loosely(name)
+    ]
+    if len(matches) > 1:
+        raise InputError(f"The model has several classes named {name!r}. Use one of the indices {matches}.")
+    return matches[0] if matches else None
+
+
+def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
+    """The set with labels that index the model's outputs."""
+    if images.labels is None or images.classes is None or images.classes == model.classes:
+        return images
+    if model.given_classes is None and not images.labels_by_name:
+        return images
+    used = images.labels.unique().tolist()
+    found = {label: _find_any(images.classes[label], model.classes) for label in used}
+    if not images.labels_by_name and len(images.classes) == len(model.classes):
+        # The set numbers its own classes, so it may just call some of them by other names.
+        matched = {label: index for label, index in found.items() if index is not None}
+        if all(label == index for label, index in matched.items()) and (matched or model.blueprint is None):
+            return replace(images, classes=model.classes)
+    missing = [images.classes[label] for label, index in found.items() if index is None]
+    if not missing:
+        labels = torch.tensor([found[label] for label in images.labels.tolist()])
+        return replace(images, labels=labels, classes=model.classes, labels_by_name=False)
+    problem = f"{model.name} has no class named {', '.join(map(repr, missing[:5]))}"
+    if images.labels_by_name:
+        raise InputError(f"{problem}. Name classes by index, or give load_model the names with classes=.")
+    unlabelled = replace(images, labels=None, classes=None)
+    return unlabelled.warned(f"{problem}, so the labels are set aside: it was made for other images.")
+
+
+def _find_any(synonyms: str, classes: Sequence[str]) -> int | None:
+    """ImageNet sets name a class by all its synonyms, with commas between them."""
+    if "," not in synonyms or synonyms in classes:
+        return find_class(synonyms, classes)
+    return find_class(synonyms.partition(",")[0], classes)
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def read_classes(option: str, given: Any, classes: Sequence[str], count: int) -> Tensor:
+    """A class for each of `count` images, from one index or name, or from one for each."""
+    values = given.tolist() if isinstance(given, Tensor | np.ndarray | np.integer) else given
+    values = list(values) if isinstance(values, list | tuple) else [values]
+    if len(values) not in (1, count):
+        raise InputError(f"{option} has {len(values)} entries for {count} images.")
+    indices = []
+    for value in values:
+        index = find_class(value, classes) if isinstance(value, str) else value
+        if index is None and isinstance(value, str) and value.isdecimal():
+            index = int(value)
+        if not isinstance(index, int) or not 0 <= index < len(classes):
+            examples = ", ".join(classes[:10]) + (", ..." if len(classes) > 10 else "")
+            raise InputError(
+                f"{option} {value!r} is not one of the model's {len(classes)} classes: {examples}"
+            )
+        indices.append(index)
+    return torch.tensor(indices).expand(count)

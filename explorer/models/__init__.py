@@ -1,0 +1,1 @@
+"""Storable networks, bundled weights and checkpoints."""

@@ -1,0 +1,105 @@
+"""Reading weights from files, without ever running their code."""
+
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from explorer.core.classifier import Classifier, InputSpec
+from explorer.core.errors import InputError
+from explorer.core.storage import PathLike, read_stored
+from explorer.models.contrastive_head import ContrastiveHead
+from explorer.models.networks import build_network
+
+WEIGHTS = "weights."
+"""Starts the names of a model's tensors inside a result."""
+_NESTINGS = ("state_dict", "model_state_dict", "model", "net")
+_WRAPPER_PREFIXES = ("module.", "_orig_mod.")
+
+
+def read_checkpoint(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The description and tensors of a saved model. A plain state dict has an empty description."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    with path.open("rb") as file:
+        start = file.read(64)
+    # safetensors starts with the length of its JSON header, in 8 bytes.
+    if start[4:9] == b"\0\0\0\0{":
+        description, tensors = read_stored(path)
+        if description.get("kind") == "training":
+            return model_within(description["fields"] | tensors)
+        if description.get("kind", "model") != "model":
+            raise InputError(f"{path} holds a result, not a model. Open it with load_result.")
+        return description, tensors
+    if start.startswith(b"version https://git-lfs") or start.lstrip().startswith(b"<"):
+        raise InputError(
+            f"{path} is a web page or a Git LFS pointer, not the weights. Download the file itself."
+        )
+    return {}, _read_state_dict(path)
+
+
+def model_within(stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The description and tensors of the model inside a stored training result."""
+    weights = {name.removeprefix(WEIGHTS): each for name, each in stored.items() if name.startswith(WEIGHTS)}
+    return stored["model"], weights
+
+
+def _read_state_dict(path: Path) -> dict[str, Tensor]:
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} holds more than tensors, such as a whole pickled model, and opening it could run code. "
+            "Save model.state_dict() instead."
+        ) from error
+    except Exception as error:  # Damaged files fail in many ways inside torch.load.
+        raise InputError(f"{path} is not a PyTorch checkpoint, or it is cut off.") from error
+    if isinstance(content, Mapping):
+        content = next((content[key] for key in _NESTINGS if isinstance(content.get(key), Mapping)), content)
+    if not isinstance(content, Mapping) or not all(isinstance(each, Tensor) for each in content.values()):
+        raise InputError(f"{path} holds no state dict, at the top or under {', '.join(_NESTINGS)}.")
+    return dict(content)
+
+
+def load_weights(network: nn.Module, weights: dict[str, Tensor]) -> None:
+    """Load all of the weights, or refuse."""
+    expected = network.state_dict().keys()
+    while (
+        weights and weights.keys() != expected and all(key.startswith(_WRAPPER_PREFIXES) for key in weights)
+    ):
+        weights = {key.partition(".")[2]: value for key, value in weights.items()}
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(f"The weights do not fit the model. {' '.join(str(error).split())[:600]}") from error
+
+
+def restore(
+    description: dict[str, Any],
+    tensors: dict[str, Tensor],
+    device: torch.device,
+    network: nn.Module | None = None,
+) -> Classifier:
+    """The classifier that `Classifier.stored` described. `network` is needed for the user's own class."""
+    if network is None:
+        if not description.get("blueprint"):
+            raise InputError(
+                "This file holds weights but no architecture: use load_model(instance, weights=path)."
+            )
+        network = build_network(description["blueprint"])
+    model = Classifier(
+        network,
+        name=description["name"],
+        spec=InputSpec(**description["spec"]),
+        device=device,
+        classes=description["classes"],
+        blueprint=description["blueprint"],
+        card=description["card"],
+        head=description["head"] and ContrastiveHead(description["head"]),
+    )
+    load_weights(model, tensors)
+    return model.eval().to(device)

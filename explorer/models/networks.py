@@ -1,0 +1,70 @@
+"""The project's own architectures, each built from a blueprint that a checkpoint can hold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from explorer.core.errors import InputError
+
+
+class Residual(nn.Sequential):
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)
+
+
+def _block(channels_in: int, channels_out: int, *, pool: bool = False) -> nn.Sequential:
+    layers = [nn.Conv2d(channels_in, channels_out, 3, padding=1, bias=False), nn.BatchNorm2d(channels_out)]
+    # Pooling before the ReLU gives the same result from a quarter of the values.
+    return nn.Sequential(*layers, *([nn.MaxPool2d(2)] if pool else []), nn.ReLU(inplace=True))
+
+
+def small_resnet(channels: int, class_count: int, width: int = 48) -> nn.Module:
+    """Six convolutions with early pooling: 0.96 M parameters and 38 M multiply-adds at 32 pixels."""
+    return nn.Sequential(
+        _block(channels, width, pool=True),
+        _block(width, 2 * width, pool=True),
+        Residual(_block(2 * width, 2 * width)),
+        _block(2 * width, 4 * width, pool=True),
+        Residual(_block(4 * width, 4 * width), _block(4 * width, 4 * width)),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(4 * width, class_count),
+    )
+
+
+def small_vit(channels: int, size: Sequence[int], class_count: int) -> nn.Module:
+    """Five blocks over patches of 4 pixels, embedded one by one so that removing a token removes its patch."""
+    from timm.models.vision_transformer import VisionTransformer
+
+    network = VisionTransformer(
+        img_size=(size[0], size[1]),
+        patch_size=4,
+        in_chans=channels,
+        num_classes=class_count,
+        embed_dim=128,
+        depth=5,
+        num_heads=4,
+        mlp_ratio=2.0,
+    )
+    for block in network.blocks:
+        # With 65 tokens, plain matrix products train twice as fast on a CPU as the fused kernel.
+        block.attn.fused_attn = False  # type: ignore[union-attr]
+    return network
+
+
+def build_network(blueprint: dict[str, Any]) -> nn.Module:
+    """An untrained network."""
+    match blueprint["architecture"]:
+        case "small-resnet":
+            return small_resnet(blueprint["channels"], blueprint["class_count"])
+        case "small-vit":
+            return small_vit(blueprint["channels"], blueprint["size"], blueprint["class_count"])
+        case "timm":
+            from explorer.models.timm_models import create_timm_network
+
+            return create_timm_network(
+                blueprint["name"], pretrained=False, num_classes=blueprint["class_count"]
+            )
+        case unknown:
+            raise InputError(f"There is no architecture {unknown!r}. There are small-resnet and small-vit.")

@@ -1,0 +1,1 @@
+"""Anti-bandit architecture search (Chen et al., 2020)."""

@@ -1,0 +1,70 @@
+"""`search`: the anti-bandit rule, fed by a weight-sharing network."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from explorer.core.device import choose_device
+from explorer.core.progress import Progress, Run, finish
+from explorer.data.load import load_for_fitting
+from explorer.models.operations import OPERATIONS
+from explorer.nas.bandit import AntiBandit
+from explorer.nas.result import SearchResult
+from explorer.nas.settings import SearchSettings
+from explorer.nas.trials import Trials
+
+
+def search(
+    images_or_table: Any = "mnist-sample", *, device: str | None = None, **options: Any
+) -> SearchResult:
+    """Search for an architecture that is accurate under attack.
+
+    Args:
+        images_or_table: Labelled images, as for `load_images`. Of a source with splits, the train split.
+        options: The fields of `SearchSettings`, such as `seed`, `rounds` and `exploration`.
+    """
+    return finish(run_search(images_or_table, SearchSettings.of(**options), device), "Searching")
+
+
+def run_search(source: Any, settings: SearchSettings, device: str | None = None) -> Run[SearchResult]:
+    images = load_for_fitting(source)
+    trials = Trials(images, settings, choose_device(device))
+    edges, operations = trials.network.edge_names, list(OPERATIONS)
+    bandit = AntiBandit(len(edges), len(operations), settings)
+    total = bandit.total_evaluations
+    history: list[dict[str, Any]] = []
+    bounds = []
+
+    def named(choice: list[int]) -> dict[str, str]:
+        return {edge: operations[index] for edge, index in zip(edges, choice, strict=False)}
+
+    def result(count: int, leaders: list[int]) -> SearchResult:
+        lower, upper = torch.from_numpy(np.array(bounds[:count], dtype=np.float32)).unbind(1)
+        return SearchResult(
+            settings={
+                **asdict(settings),
+                "eps": trials.attack.eps,
+                "validation_count": len(trials.validation),
+            },
+            warnings=list(images.warnings),
+            architecture=named(leaders),
+            operations=operations,
+            history=history[:count],
+            lower=lower,
+            upper=upper,
+            total_evaluations=total,
+        )
+
+    for done in range(total):
+        progress = Progress(done, total, partial(result, done, bandit.leaders()) if done else None)
+        choice = bandit.sample()
+        reward = yield from trials.reward(choice, progress)
+        bandit.update(choice, reward)
+        bounds.append(bandit.bounds())
+        history.append(
+            {"architecture": named(choice), "reward": reward, "pruned": named(bandit.prune_if_due())}
+        )
+    return result(total, bandit.leaders())

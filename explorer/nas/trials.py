@@ -1,0 +1,63 @@
+"""The reward of an architecture: train its path a little, then measure it under attack."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import TypeVar
+
+import torch
+
+from explorer.core.draws import global_draws, stream
+from explorer.data.image_set import ImageSet
+from explorer.nas.settings import SearchSettings
+from explorer.nas.supernet import Supernet
+from explorer.training import losses
+from explorer.training.settings import TrainSettings
+from explorer.training.split import class_count_of, split_off_validation
+
+P = TypeVar("P")
+
+
+class Trials:
+    def __init__(self, images: ImageSet, settings: SearchSettings, device: torch.device) -> None:
+        self.settings, self.device = settings, device
+        self.draws = stream(settings.seed, "search")
+        held_out = min(settings.validation_count, len(images) // 2)
+        self.training, self.validation = split_off_validation(images, held_out, self.draws)
+        channels = images.images.shape[1]
+        usual_eps = 0.1 if channels == 1 else None
+        self.attack = TrainSettings(method="fast", eps=usual_eps if settings.eps is None else settings.eps)
+        with global_draws(self.draws):
+            self.network = Supernet(
+                channels,
+                class_count_of(images),
+                cells=settings.cells,
+                nodes=settings.nodes,
+                channels=settings.channels,
+            )
+        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = torch.optim.SGD(self.network.parameters(), 0.025, momentum=0.9, weight_decay=3e-4)
+
+    def reward(self, choice: list[int], progress: P) -> Generator[P, None, float]:
+        """Yields `progress` after every batch, and returns the validation accuracy under a single-step attack."""
+        forward = partial(self.network, choice=choice)
+        for _ in range(self.settings.updates):
+            rows = torch.randperm(len(self.training), generator=self.draws)[: self.settings.batch_size]
+            with torch.enable_grad():
+                # Operations off the path get no gradient, so neither momentum nor decay moves them.
+                self.optimiser.zero_grad()
+                losses.fast(forward, self._batch(self.training[rows]), self.attack).backward()
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5.0)
+            self.optimiser.step()
+            yield progress
+        right = 0
+        for rows in torch.arange(len(self.validation)).tensor_split(max(1, len(self.validation) // 64)):
+            batch = self._batch(self.validation[rows])
+            attacked = losses.perturb(forward, batch, self.attack)
+            with torch.no_grad():
+                right += int((forward(attacked).argmax(1) == batch.labels).sum())
+            yield progress
+        return right / len(self.validation)
+
+    def _batch(self, images: ImageSet) -> losses.Batch:
+        assert images.labels is not None
+        return losses.Batch(images.images.to(self.device), images.labels.to(self.device), self.draws)

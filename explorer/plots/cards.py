@@ -1,0 +1,86 @@
+"""Tiles and summaries as HTML, which redraws far faster than a canvas and needs no script.
+
+All text is escaped here: file and class names come from users.
+"""
+
+import base64
+import io
+from collections.abc import Iterable
+from html import escape
+from pathlib import Path
+
+from PIL import Image
+from torch import Tensor
+
+from explorer.core.result import Result
+from explorer.plots.tiles import Bar, Tile, as_rgb
+
+STYLESHEET = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
+
+
+def picture_url(pixels: Tensor, largest_side: int = 512) -> str:
+    picture = Image.fromarray(as_rgb(pixels))
+    picture.thumbnail((largest_side, largest_side))
+    picture.save(file := io.BytesIO(), "PNG", compress_level=1)
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def tile_row(tiles: Iterable[Tile]) -> str:
+    return f'<div class="rx-row">{"".join(map(_tile, tiles))}</div>'
+
+
+def _tile(tile: Tile) -> str:
+    title, caption = escape(tile.title), escape(tile.caption)
+    kind = "rx-difference" if tile.is_difference else "rx-image"
+    if tile.pixels is None:
+        body = f'<div class="rx-empty">{caption}</div>'
+    else:
+        # Small images keep square pixels; photographs would shimmer if scaled that way.
+        crisp = " rx-crisp" if max(tile.pixels.shape[1:]) <= 96 else ""
+        verdict, mark = {True: ("rx-right", "✓ "), False: ("rx-wrong", "✗ "), None: ("rx-muted", "")}[
+            tile.right
+        ]
+        body = (
+            f'<img class="rx-picture{crisp}" alt="{title}" src="{picture_url(tile.pixels)}">'
+            f'<figcaption class="{verdict}">{mark}{caption}</figcaption>{"".join(map(_bar, tile.bars))}'
+        )
+    return f'<figure class="{kind}"><div class="rx-title">{title}</div>{body}</figure>'
+
+
+def _bar(bar: Bar) -> str:
+    return (
+        f'<div class="rx-bar{" rx-label" if bar.is_label else ""}" title="{escape(bar.name)}">'
+        f'<i style="width:{bar.probability:.1%}"></i><span>{escape(bar.name)}</span><b>{bar.probability:.1%}</b></div>'
+    )
+
+
+def paragraph(text: str, style: str = "") -> str:
+    """`style` is a class of the stylesheet without its prefix: muted, warning, error or heading."""
+    role = ' role="alert"' if style == "error" else ""
+    return f'<p class="rx-text rx-{style}"{role}>{escape(text)}</p>'
+
+
+def warnings(texts: Iterable[str]) -> str:
+    return "".join(paragraph(each, "warning") for each in texts)
+
+
+def summary(result: Result) -> str:
+    title, *lines = result.summary()
+    return paragraph(title, "heading") + "".join(map(paragraph, lines)) + warnings(result.warnings)
+
+
+def legend(entries: Iterable[tuple[str, str]], *, heading: bool = False) -> str:
+    """Names, each with its colour."""
+    keys = (f'<span><i style="background:{colour}"></i>{escape(name)}</span>' for name, colour in entries)
+    return f'<div class="rx-legend{" rx-heading" if heading else ""}">{"".join(keys)}</div>'
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    def line(cells: Iterable[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(each)}</{tag}>" for each in cells) + "</tr>"
+
+    return f'<table class="rx-table">{line(header, "th")}{"".join(line(row, "td") for row in rows)}</table>'
+
+
+def command(text: str) -> str:
+    return f'<code class="rx-command">{escape(text)}</code>' if text else ""

@@ -1,0 +1,79 @@
+"""What is shown of one image: its picture, a caption and class bars. `cards` and `pictures` draw these."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from explorer.attacks.result import AttackResult
+from explorer.core.options import describe_distance
+from explorer.core.result import PerImageResult
+from explorer.reversal.result import ReversalResult
+
+_BAR_COUNT = 5
+
+
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    probability: float
+    is_label: bool
+
+
+@dataclass(frozen=True)
+class Tile:
+    title: str
+    pixels: Tensor | None
+    """(C, H, W); None while it is being computed, or where there is nothing to show."""
+    caption: str = ""
+    right: bool | None = None
+    bars: list[Bar] = field(default_factory=list)
+    is_difference: bool = False
+
+
+def as_rgb(pixels: Tensor) -> NDArray[np.uint8]:
+    """(H, W, 3) bytes. Images that are not RGB show their first channel in grey."""
+    colour = pixels if len(pixels) == 3 else pixels[:1].expand(3, -1, -1)
+    return (colour * 255).round().byte().permute(1, 2, 0).contiguous().numpy()
+
+
+def attack_tiles(result: AttackResult, index: int) -> list[Tile]:
+    clean, adversarial = result.clean[index], result.images[index]
+    return [
+        _classified("Clean", clean, result.clean_logits[index], result, index),
+        _difference("Attack", adversarial - clean, result, index),
+        _classified("Adversarial", adversarial, result.logits[index], result, index),
+    ]
+
+
+def reversal_tiles(result: ReversalResult, index: int) -> list[Tile]:
+    given, reversed_image = result.given[index], result.images[index]
+    return [
+        _classified(
+            "Adversarial" if result.given_origin else "Given",
+            given,
+            result.given_logits[index],
+            result,
+            index,
+        ),
+        _difference("Reversal", reversed_image - given, result, index),
+        _classified("Reversed", reversed_image, result.logits[index], result, index),
+    ]
+
+
+def _classified(title: str, pixels: Tensor, logits: Tensor, result: PerImageResult, index: int) -> Tile:
+    label, probabilities = int(result.labels[index]), logits.softmax(0).nan_to_num()
+    shown = logits.argsort(descending=True, stable=True)[:_BAR_COUNT].tolist()
+    if label not in shown:
+        shown[-1] = label
+    bars = [Bar(result.classes[each], float(probabilities[each]), each == label) for each in shown]
+    return Tile(title, pixels, result.classes[shown[0]], shown[0] == label, bars)
+
+
+def _difference(title: str, offset: Tensor, result: AttackResult | ReversalResult, index: int) -> Tile:
+    """Grey is no change. The factor is the largest whole one that keeps every pixel in range."""
+    largest, norm = float(offset.abs().max()), result.settings["norm"]
+    factor = max(1, min(int(0.5 / largest + 0.1), 1000)) if largest else 1
+    size = f"{'L∞' if norm == 'linf' else 'L2'} {describe_distance(norm, float(result.distance[index]))}"
+    return Tile(f"{title} ×{factor}", (0.5 + factor * offset).clamp(0, 1), size, is_difference=True)

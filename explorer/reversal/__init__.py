@@ -1,0 +1,1 @@
+"""The reverse attack of Mao et al. (2021)."""

@@ -1,0 +1,1 @@
+"""Certificates by randomized smoothing (Cohen et al., 2019)."""

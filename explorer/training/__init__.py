@@ -1,0 +1,1 @@
+"""One training loop, and one small loss for each defence."""
