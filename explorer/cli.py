@@ -46,9 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="explorer", description="Explore the robustness of image classifiers."
-    )
+    parser = argparse.ArgumentParser(prog="explorer", description="Explore the robustness of image classifiers.")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="verb")
     serve = verbs.add_parser("serve", help="Start the dashboard.")
     serve.add_argument("--port", type=int, default=5006)
@@ -58,9 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         each = verbs.add_parser(verb, help=summary, description=summary, argument_default=argparse.SUPPRESS)
         if verb not in _WITHOUT_MODEL:
             each.add_argument("model", help="A bundled name, timm/<name>, or a saved model.")
-        each.add_argument(
-            "images", help="A bundled set, a folder, a picture, Parquet, .npz, or a saved result."
-        )
+        each.add_argument("images", help="A bundled set, a folder, a picture, Parquet, .npz, or a saved result.")
         each.add_argument("--split", help="train or test.")
         each.add_argument("--limit", help="Read only the first images.")
         each.add_argument("--device", help="cuda, mps or cpu.")
@@ -68,13 +64,9 @@ def _parser() -> argparse.ArgumentParser:
         _add_options(each, settings)
     verbs.choices["attack"].add_argument("--target", help="A class index or name, random or least-likely.")
     verbs.choices["attack"].add_argument("--surrogate", help="Make the images on this other model.")
-    verbs.choices["causal-effects"].add_argument(
-        "--explain", help="predicted, label, or a class index or name."
-    )
+    verbs.choices["causal-effects"].add_argument("--explain", help="predicted, label, or a class index or name.")
     verbs.choices["certify"].add_argument("--decide-at", nargs="+", help="Stop once these radii are decided.")
-    verbs.choices["train"].add_argument(
-        "--architecture", help="small-resnet, small-vit, or a model to start from."
-    )
+    verbs.choices["train"].add_argument("--architecture", help="small-resnet, small-vit, or a model to start from.")
     return parser
 
 
@@ -97,11 +89,7 @@ def _run(verb: str, given: dict[str, Any], command: str) -> None:
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
     from explorer.data.load import load_for_fitting
 
-    model = (
-        None
-        if verb in _WITHOUT_MODEL
-        else ex.load_model(given.pop("model"), device=given.pop("device", None))
-    )
+    model = None if verb in _WITHOUT_MODEL else ex.load_model(given.pop("model"), device=given.pop("device", None))
     source = given.pop("images")
     if source.endswith(".safetensors"):
         source = ex.load_result(source)

@@ -22,7 +22,17 @@ def serving(*arguments, cwd=ROOT):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "panel", "serve", "explorer", "--address", "127.0.0.1", "--port", str(port)]
+    command = [
+        sys.executable,
+        "-m",
+        "panel",
+        "serve",
+        "explorer",
+        "--address",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
     with tempfile.TemporaryFile("w+") as log:
         server = subprocess.Popen([*command, *arguments], cwd=cwd, stdout=log, stderr=log)
         try:
@@ -54,7 +64,11 @@ def _wait_for_answer(server, port):
 def browsing():
     with sync_playwright() as playwright:
         # Nothing but localhost resolves, so the page cannot lean on a CDN.
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost", "--no-proxy-server", "--disable-gpu"]
+        flags = [
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost",
+            "--no-proxy-server",
+            "--disable-gpu",
+        ]
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
         yield browser
         browser.close()

@@ -43,17 +43,9 @@ class AttackPage(Page):
         self.cards.object = (
             cards.tile_row([*attack_tiles(attack, 0), *following])
             + cards.paragraph(f"{attack.origin}: {_attack_outcome(attack)}")
-            + (
-                ""
-                if reversal is None
-                else cards.paragraph(f"{reversal.origin}: {_reversal_outcome(reversal)}")
-            )
+            + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {_reversal_outcome(reversal)}"))
             + ("" if reversal is None else cards.paragraph(UNAWARE_ATTACKER, "muted"))
-            + (
-                ""
-                if attack.labelled
-                else cards.paragraph("With no label, the clean prediction stands in.", "muted")
-            )
+            + ("" if attack.labelled else cards.paragraph("With no label, the clean prediction stands in.", "muted"))
             + cards.warnings(attack.warnings)
         )
 

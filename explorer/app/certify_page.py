@@ -42,9 +42,7 @@ class CertifyPage(Page):
         self._live_images = ""
         self.model = menu("Model to smooth", [_SMOOTH_MODEL, _SIDEBAR_MODEL], align="center")
         self.sigma = option_slider(CertifySettings, "sigma", "Noise σ", start=0.05, end=1, step=0.01)
-        self.draws = menu(
-            "Draws an image, n", {f"{each:,}": each for each in _DRAWS}, value=2000, align="center"
-        )
+        self.draws = menu("Draws an image, n", {f"{each:,}": each for each in _DRAWS}, value=2000, align="center")
         start = pmui.Button(label="Certify the images", align="center", on_click=self._start)
         self.task = Task(Lane.LONG, "Certifying")
         self.plot = LivePlot(self._curves())
@@ -61,9 +59,7 @@ class CertifyPage(Page):
 
     def _suggest_model(self, *_: Any) -> None:
         """Only a model trained with noise certifies much, but that one knows only CIFAR-10."""
-        self.model.value = (
-            _SMOOTH_MODEL if self.workspace.view.model.startswith("cifar10") else _SIDEBAR_MODEL
-        )
+        self.model.value = _SMOOTH_MODEL if self.workspace.view.model.startswith("cifar10") else _SIDEBAR_MODEL
 
     def _start(self, _: Any) -> None:
         if (subject := self.workspace.subject) is None:
@@ -90,12 +86,11 @@ class CertifyPage(Page):
         return certified_curves({GREY: self.recorded, BLUE: self.live})
 
     def draw(self) -> None:
-        self.plot.show(self._curves())
+        self.plot.draw(self._curves())
         runs = {"Recorded": self.recorded} | ({} if self.live is None else {"Live": self.live})
         sigma = (self.live or self.recorded).settings["sigma"]
         rows = [
-            [f"{r:g}", *(_cell(each.rate_at(r)) for each in runs.values())]
-            for r in (0, sigma, 2 * sigma, 3 * sigma)
+            [f"{r:g}", *(_cell(each.rate_at(r)) for each in runs.values())] for r in (0, sigma, 2 * sigma, 3 * sigma)
         ]
         rows.append(["Abstains", *(str(int((each.predictions < 0).sum())) for each in runs.values())])
         self.numbers.object = (
@@ -118,11 +113,7 @@ def _about(result: CertificationResult, name: str, colour: str, images: str) -> 
         if len(result) == total
         else f"{len(result)} of {total} images (the rest count as uncertified)"
     )
-    text = (
-        f"{count} of {images}; σ = {settings['sigma']:g}, n = {settings['n']:,}, α = {settings['alpha']:g}."
-    )
+    text = f"{count} of {images}; σ = {settings['sigma']:g}, n = {settings['n']:,}, α = {settings['alpha']:g}."
     if not result.labelled:
         text += " With no labels, this is agreement with the model's own clean prediction."
-    return cards.legend([(f"{name}: {result.model_name}", colour)], heading=True) + cards.paragraph(
-        text, "muted"
-    )
+    return cards.legend([(f"{name}: {result.model_name}", colour)], heading=True) + cards.paragraph(text, "muted")

@@ -35,9 +35,7 @@ class Dashboard(pn.viewable.Viewer):
         super().__init__()
         load_plotting()
         own_model = None if model is None else load_model(model)
-        own_images = (
-            None if images is None else load_images(images, model=None if is_in_memory(images) else own_model)
-        )
+        own_images = None if images is None else load_images(images, model=None if is_in_memory(images) else own_model)
         self.workspace = Workspace(own_model, own_images)
         self.sources, self.controls = Sources(self.workspace), AttackControls(self.workspace)
         self.pages: dict[str, Page] = {}
@@ -48,7 +46,7 @@ class Dashboard(pn.viewable.Viewer):
         self.workspace.load()
 
     def _open_page(self, *_: Any) -> None:
-        kind = _PAGES[self.tabs.active]
+        kind = _PAGES[self.tabs.active or 0]
         if kind.title not in self.pages:
             self.pages[kind.title] = kind(self.workspace)
         for title, page in self.pages.items():
@@ -65,9 +63,7 @@ class Dashboard(pn.viewable.Viewer):
             margin=(8, 0),
         )
         statuses = workspace.loading, workspace.attacking, workspace.reversing
-        return sidebar, pn.Column(
-            self.tabs, self._content, *statuses, sizing_mode="stretch_width", margin=(0, 6)
-        )
+        return sidebar, pn.Column(self.tabs, self._content, *statuses, sizing_mode="stretch_width", margin=(0, 6))
 
     def __panel__(self) -> pmui.Row:
         sidebar, main = self._parts()

@@ -55,9 +55,7 @@ class Job:
             self.on_error("There is not enough memory for this. Try a smaller model or fewer images.")
         except Exception as error:
             _log.exception("A job failed.")
-            self.on_error(
-                f"This failed unexpectedly ({type(error).__name__}). The server's log has the details."
-            )
+            self.on_error(f"This failed unexpectedly ({type(error).__name__}). The server's log has the details.")
         return False
 
 
@@ -74,9 +72,7 @@ class Scheduler:
         with self._changed:
             self._queues[lane].append(job)
             if lane not in self._threads:
-                self._threads[lane] = threading.Thread(
-                    target=self._work, args=[lane], name=lane.name, daemon=True
-                )
+                self._threads[lane] = threading.Thread(target=self._work, args=[lane], name=lane.name, daemon=True)
                 self._threads[lane].start()
             self._changed.notify_all()
 

@@ -64,9 +64,7 @@ class Sources(pn.viewable.Viewer):
         view.param.watch(self._follow_view, ["model", "images"])
 
     def __panel__(self) -> pn.Column:
-        return pn.Column(
-            self.model, self.timm_name, self.images, self.upload, self.device, sizing_mode="stretch_width"
-        )
+        return pn.Column(self.model, self.timm_name, self.images, self.upload, self.device, sizing_mode="stretch_width")
 
     def _model_chosen(self, _: Any) -> None:
         view = self.workspace.view
@@ -83,9 +81,7 @@ class Sources(pn.viewable.Viewer):
             images = YOUR_IMAGES
         elif name != YOUR_MODEL and images in BUNDLED_SETS:
             images = catalog.images_for(name)
-        view.param.update(
-            model=name, images=images, target=view.target if isinstance(view.target, str) else None
-        )
+        view.param.update(model=name, images=images, target=view.target if isinstance(view.target, str) else None)
 
     def _uploaded(self, _: Any) -> None:
         if self.upload.value:
@@ -107,9 +103,7 @@ class AttackControls(pn.viewable.Viewer):
         self._budgets = USUAL_BUDGETS
         self.method = option_buttons(AttackSettings, "method")
         self.norm = option_buttons(AttackSettings, "norm")
-        self.eps = option_slider(
-            AttackSettings, "eps", "Budget ε", value=_USUAL_NOTCH, end=4 * _USUAL_NOTCH, step=0.5
-        )
+        self.eps = option_slider(AttackSettings, "eps", "Budget ε", value=_USUAL_NOTCH, end=4 * _USUAL_NOTCH, step=0.5)
         self.steps = option_slider(AttackSettings, "steps", "Steps", value=view.steps, end=50)
         self.stride = option_slider(
             AttackSettings, "step_size", "Step size", value=view.stride, start=0.025, end=1, step=0.025
@@ -135,9 +129,7 @@ class AttackControls(pn.viewable.Viewer):
             stride=self.stride.value,
             target=None if self.target.value == _UNTARGETED else self.target.value,
         )
-        self.eps.value_label = (
-            describe_distance(norm, eps) if self._budgets is USUAL_BUDGETS else f"{eps:.3g}"
-        )
+        self.eps.value_label = describe_distance(norm, eps) if self._budgets is USUAL_BUDGETS else f"{eps:.3g}"
         self.stride.value_label = f"{self.stride.value:.3g} ε"
         self.steps.disabled = self.stride.disabled = self.method.value == "fgsm"
 

@@ -34,9 +34,7 @@ def image_strip(workspace: Workspace) -> Strip:
         drawn = subject, first
         shown = subject.images[first : first + _WINDOW]
         labels = (
-            [""] * len(shown)
-            if shown.labels is None
-            else [f": {subject.model.classes[each]}" for each in shown.labels]
+            [""] * len(shown) if shown.labels is None else [f": {subject.model.classes[each]}" for each in shown.labels]
         )
         pictures = [
             [f"Image {name}{label}", picture_url(pixels, 64)]

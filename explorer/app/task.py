@@ -33,7 +33,7 @@ class Task(pn.viewable.Viewer):
         self._job: Job | None = None
         self._latest: Progress[Any] | None = None
         self._on_partial: Callable[[Any], None] | None = None
-        self._on_failure: Callable[[], None] | None = None
+        self._on_failure: Callable[[], object] | None = None
         self._on_page_thread = _page_thread()
         self.status = html_pane(align="center")
         self.cancel_button = pmui.Button(
@@ -53,10 +53,10 @@ class Task(pn.viewable.Viewer):
     def start(
         self,
         run: Run[R],
-        on_result: Callable[[R], None],
+        on_result: Callable[[R], object],
         *,
         on_partial: Callable[[R], None] | None = None,
-        on_failure: Callable[[], None] | None = None,
+        on_failure: Callable[[], object] | None = None,
     ) -> None:
         """The callbacks run on the page's thread. `on_partial` gets the finished part as it grows, and
         `on_failure` follows an error or a click on Cancel.
@@ -86,9 +86,7 @@ class Task(pn.viewable.Viewer):
                 reported = now
                 deliver(self._show_progress, progress, now - first_step)
 
-        job = Job(
-            run, progressed, partial(deliver, self._finished, on_result), partial(deliver, self._failed)
-        )
+        job = Job(run, progressed, partial(deliver, self._finished, on_result), partial(deliver, self._failed))
         self._job = job
         if self._lane >= Lane.LONG:
             self._show_progress(Progress(0, 1), 0)
@@ -115,9 +113,7 @@ class Task(pn.viewable.Viewer):
         if progress.fraction > 0 and elapsed > 0:
             left = elapsed * (1 - progress.fraction) / progress.fraction
             text = f"{self._activity}: {progress.fraction:.0%}, about {_duration(left)} left"
-        bar = (
-            f'<div class="rx-progress" role="progressbar"><i style="width:{progress.fraction:.1%}"></i></div>'
-        )
+        bar = f'<div class="rx-progress" role="progressbar"><i style="width:{progress.fraction:.1%}"></i></div>'
         self._show(bar + cards.paragraph(text, "muted"), running=True)
         self._share(progress)
 

@@ -33,9 +33,7 @@ def option_slider(settings: type[Settings], name: str, label: str, **overrides: 
 def option_buttons(settings: type[Settings], name: str) -> pmui.RadioButtonGroup:
     option = settings.options()[name]
     choices = {_LABELS.get(each, each): each for each in option.choices}
-    return pmui.RadioButtonGroup(
-        options=choices, value=option.default, size="small", sizing_mode="stretch_width"
-    )
+    return pmui.RadioButtonGroup(options=choices, value=option.default, size="small", sizing_mode="stretch_width")
 
 
 def menu(label: str, options: Any, **overrides: Any) -> pmui.Select:

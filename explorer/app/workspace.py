@@ -40,8 +40,11 @@ class View(param.Parameterized):
     target = param.Parameter(None)
 
     def attack_settings(self) -> AttackSettings:
-        stepping = {"steps": self.steps, "step_size": self.stride * self.eps} if self.method == "pgd" else {}
-        return AttackSettings(method=self.method, norm=self.norm, eps=self.eps, **stepping)
+        chosen: dict[str, Any] = self.param.values()
+        stepping = {"steps": chosen["steps"], "step_size": chosen["stride"] * chosen["eps"]}
+        return AttackSettings.of(
+            method=self.method, norm=self.norm, eps=self.eps, **stepping if self.method == "pgd" else {}
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +98,7 @@ class Workspace(param.Parameterized):
 
     def _open(self, model_name: str, images_name: str, device: str) -> Subject:
         model = (
-            self.own_model
-            if model_name == YOUR_MODEL and self.own_model
-            else catalog.open_model(model_name, device)
+            self.own_model if model_name == YOUR_MODEL and self.own_model else catalog.open_model(model_name, device)
         )
         if model.device.type != device:
             model = load_model(model, device=device)
@@ -123,9 +124,7 @@ class Workspace(param.Parameterized):
         self.reversing.stop()
         view, subject = self.view, self.subject
         run = run_attack(subject.model, subject.images[view.index], view.attack_settings(), view.target)
-        self.attacking.start(
-            run, self._attacked, on_failure=lambda: self.param.update(attack=None, reversal=None)
-        )
+        self.attacking.start(run, self._attacked, on_failure=lambda: self.param.update(attack=None, reversal=None))
 
     def _attacked(self, attack: AttackResult) -> None:
         assert self.subject is not None

@@ -106,23 +106,12 @@ def _doubts(result: AttackResult, inputs: Inputs, blind: Tensor) -> list[str]:
             f"The gradient is zero or NaN on {count} of the images. That is not robustness: the attack is blind."
         )
     if inputs.runner.is_random:
-        doubts.append(
-            "The model's output is random. Set eot= to average gradients; each verdict is one draw."
-        )
+        doubts.append("The model's output is random. Set eot= to average gradients; each verdict is one draw.")
     if inputs.runner.plain.gives_probabilities:
-        doubts.append(
-            "The model returns probabilities, so the attack uses their logarithm, which can saturate."
-        )
+        doubts.append("The model returns probabilities, so the attack uses their logarithm, which can saturate.")
     if result.targets is not None and (count := int((result.targets == result.labels).sum())):
         doubts.append(f"The target is the label itself for {count} of the images; they count as failures.")
     clean = Rate.of(~result.already_wrong)
-    if (
-        result.labelled
-        and len(result) >= 20
-        and clean.interval[0] <= 1 / len(result.classes)
-        and clean.value < 0.6
-    ):
-        doubts.append(
-            "Clean accuracy is at chance level. Check the labels, the class order, and mean= and std=."
-        )
+    if result.labelled and len(result) >= 20 and clean.interval[0] <= 1 / len(result.classes) and clean.value < 0.6:
+        doubts.append("Clean accuracy is at chance level. Check the labels, the class order, and mean= and std=.")
     return doubts

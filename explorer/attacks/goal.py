@@ -44,9 +44,7 @@ def choose_goal(chunk: Chunk, target: Tensor | str | None, seed: int) -> Goal:
     if target == "least-likely":
         return Goal(chunk.labels, chunk.logits.scatter(1, chunk.labels[:, None], torch.inf).argmin(1))
     classes = chunk.logits.shape[1]
-    shifts = [
-        torch.randint(1, classes, (), generator=each) for each in image_streams(chunk.images, seed, "target")
-    ]
+    shifts = [torch.randint(1, classes, (), generator=each) for each in image_streams(chunk.images, seed, "target")]
     return Goal(chunk.labels, (chunk.labels + torch.stack(shifts).to(chunk.labels.device)) % classes)
 
 

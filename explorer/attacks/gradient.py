@@ -62,9 +62,7 @@ def fgsm(attempt: Attempt) -> Iterator[float]:
         def slope(position: Position) -> Slope:
             return Slope(attempt.gradient(position)[1])
 
-        (end,) = descend(
-            slope, attempt.ball, clean, Position(rows, clean), steps=1, step_size=attempt.ball.eps
-        )
+        (end,) = descend(slope, attempt.ball, clean, Position(rows, clean), steps=1, step_size=attempt.ball.eps)
         attempt.best[rows] = end.points
     yield 1.0
 
@@ -76,12 +74,8 @@ def pgd(attempt: Attempt) -> Iterator[float]:
         if len(rows := attempt.unfinished()) == 0:
             return
         clean = attempt.clean[rows]
-        position = Position(
-            rows, attempt.ball.sample(clean, image_streams(clean, settings.seed, f"start {restart}"))
-        )
-        path = descend(
-            attempt.slope, attempt.ball, clean, position, steps=settings.steps, step_size=settings.step_size
-        )
+        position = Position(rows, attempt.ball.sample(clean, image_streams(clean, settings.seed, f"start {restart}")))
+        path = descend(attempt.slope, attempt.ball, clean, position, steps=settings.steps, step_size=settings.step_size)
         for step, position in enumerate(path, 1):  # noqa: B007 (the last position is judged below)
             yield (restart + step / settings.steps) / settings.restarts
         if len(position.rows):

@@ -15,9 +15,7 @@ from explorer.data.labels import read_classes
 from explorer.models.load import ModelSource
 
 
-def causal_effects(
-    model: ModelSource, images: Any, *, explain: Any = "predicted", **options: Any
-) -> EffectResult:
+def causal_effects(model: ModelSource, images: Any, *, explain: Any = "predicted", **options: Any) -> EffectResult:
     """Take each patch away in turn, and measure how far one class's log-odds fall.
 
     A timm ViT or DeiT loses the patch's token. Any other model gets occlusion, and the result says so.

@@ -63,9 +63,7 @@ class Occlusion:
 
     def _log_odds(self, image: Tensor, explained: Tensor, visible: Tensor) -> Tensor:
         mask = F.interpolate(visible.view(-1, 1, *self.grid), scale_factor=self.patch_size[0])
-        painted = torch.lerp(
-            image.mean((2, 3), keepdim=True), image, mask[..., : image.shape[2], : image.shape[3]]
-        )
+        painted = torch.lerp(image.mean((2, 3), keepdim=True), image, mask[..., : image.shape[2], : image.shape[3]])
         logits = self.runner(painted) if visible.requires_grad else self.runner.logits(painted)
         return log_odds(logits, explained.expand(len(logits)))
 
@@ -89,9 +87,7 @@ def choose_intervention(runner: Runner, patch_size: int | None) -> Intervention:
     """Token removal wherever it is exact, and occlusion elsewhere."""
     tokens = find_patch_tokens(runner.fast)
     if tokens is not None and patch_size not in (None, tokens.patch_size[0]):
-        raise InputError(
-            f"This ViT's patches are {tokens.patch_size[0]} pixels wide; patch_size is for occlusion."
-        )
+        raise InputError(f"This ViT's patches are {tokens.patch_size[0]} pixels wide; patch_size is for occlusion.")
     shorter = min(runner.shape[1:])
     side = patch_size or max(1, min(max(4, shorter // 14), shorter // 2))
     chosen = Occlusion(runner, side) if tokens is None else TokenRemoval(runner, tokens)

@@ -85,10 +85,7 @@ class Classifier(nn.Module):
 
     def but(self, **changes: Any) -> Self:
         """Another wrapper around the same network."""
-        kept = {
-            key: getattr(self, key)
-            for key in ("network", "name", "spec", "device", "blueprint", "card", "head")
-        }
+        kept = {key: getattr(self, key) for key in ("network", "name", "spec", "device", "blueprint", "card", "head")}
         return type(self)(**{**kept, "classes": self.given_classes, **changes})
 
     def weights_hash(self) -> str:

@@ -8,17 +8,13 @@ import torch
 from torch import Tensor
 
 
-def stream(
-    seed: int, purpose: str, content: bytes = b"", device: torch.device | str = "cpu"
-) -> torch.Generator:
+def stream(seed: int, purpose: str, content: bytes = b"", device: torch.device | str = "cpu") -> torch.Generator:
     """A generator of its own for each purpose, so that adding a draw in one place shifts no other."""
     digest = hashlib.sha256(f"{seed}:{purpose}:".encode() + content).digest()
     return torch.Generator(device).manual_seed(int.from_bytes(digest[:7]))
 
 
-def image_streams(
-    images: Tensor, seed: int, purpose: str, device: torch.device | str = "cpu"
-) -> list[torch.Generator]:
+def image_streams(images: Tensor, seed: int, purpose: str, device: torch.device | str = "cpu") -> list[torch.Generator]:
     """One generator for each image, keyed by its pixels and not by its place in the batch."""
     return [stream(seed, purpose, pixels.tobytes(), device) for pixels in images.cpu().numpy()]
 

@@ -71,11 +71,7 @@ class Settings:
 
     @classmethod
     def options(cls) -> dict[str, Option]:
-        # `float | None` reads as float.
-        return {
-            each.name: Option(each.name, (*get_args(each.type), each.type)[0], each.default, **each.metadata)
-            for each in fields(cls)
-        }
+        return {each.name: Option(each.name, _kind(each.type), each.default, **each.metadata) for each in fields(cls)}
 
     def _fill(self, **defaults: Any) -> None:
         """Set the options that were left at None, because their defaults depend on other options."""
@@ -87,6 +83,11 @@ class Settings:
 @dataclass(frozen=True, kw_only=True)
 class SeededSettings(Settings):
     seed: int = option(0, "Seed of every random draw.")
+
+
+def _kind(annotation: Any) -> type:
+    """`float | None` reads as float."""
+    return (*get_args(annotation), annotation)[0]
 
 
 def read_number(name: str, value: Any) -> float:

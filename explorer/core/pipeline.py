@@ -53,6 +53,4 @@ def private_copy(module: M) -> M:
     try:
         return copy.deepcopy(module, detached)
     except (RuntimeError, TypeError) as error:
-        raise InputError(
-            f"Methods work on a copy of the model, and copy.deepcopy fails on it: {error}"
-        ) from error
+        raise InputError(f"Methods work on a copy of the model, and copy.deepcopy fails on it: {error}") from error

@@ -39,9 +39,7 @@ class Result(ABC):
         import pandas as pd
 
         columns = self._columns().items()
-        return pd.DataFrame(
-            {name: each.numpy() if isinstance(each, Tensor) else each for name, each in columns}
-        )
+        return pd.DataFrame({name: each.numpy() if isinstance(each, Tensor) else each for name, each in columns})
 
     def plot(self, **options: Any) -> Any:
         """A HoloViews figure."""

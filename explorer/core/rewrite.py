@@ -1,19 +1,34 @@
 """Rewrites that make a frozen network faster without changing what it computes."""
 
+import platform
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from explorer.core.cpu_kernels import use_cpu_kernels
 from explorer.core.pipeline import Pipeline, private_copy
 from explorer.core.survey import Survey
 
 
-def rewritten(plain: Pipeline, seen: Survey) -> Pipeline:
-    """A faster copy. It rests on one observed pass, so the caller must check it against `plain`."""
+def rewrites(plain: Pipeline, seen: Survey) -> list[Callable[[], Pipeline]]:
+    """Ways to make a faster copy, the best first. They rest on one observed pass, so check each against `plain`."""
+    has_onednn = plain.scale.device.type == "cpu" and torch.backends.mkldnn.is_available()
+    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    options = [True, False] if has_onednn and on_x86 else [False]
+    return [partial(_rewritten, plain, seen, cpu_kernels=each) for each in options]
+
+
+def _rewritten(plain: Pipeline, seen: Survey, *, cpu_kernels: bool) -> Pipeline:
     fast = private_copy(plain)
     for first, second in seen.feeds:
         convolution, norm = fast.get_submodule(first), fast.get_submodule(second)
         if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
             fast.set_submodule(first, fuse_conv_bn_eval(convolution, norm))
             fast.set_submodule(second, nn.Identity())
-    return fast.to(memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
+    fast.to(memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
+    if cpu_kernels:
+        use_cpu_kernels(fast)
+    return fast

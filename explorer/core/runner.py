@@ -1,6 +1,8 @@
 """The one fast path: a frozen private copy of a classifier, run in batches that suit the device."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -9,13 +11,13 @@ from explorer.core.device import full_precision
 from explorer.core.draws import global_state_kept, stream
 from explorer.core.errors import InputError
 from explorer.core.pipeline import Pipeline, private_copy
-from explorer.core.rewrite import rewritten
+from explorer.core.rewrite import rewrites
 from explorer.core.scores import log_odds
 from explorer.core.survey import Survey, survey
 from explorer.core.tap import tapped
 
 # Values in a batch's widest activation: what a CPU's cache holds, or what keeps a GPU busy.
-_BATCH_VALUES = {"cpu": 3 << 20, "gpu": 1 << 26}
+_BATCH_VALUES = {"cpu": 1 << 21, "gpu": 1 << 26}
 # Multiply-adds between two reports of progress: a fraction of a second.
 _CHUNK_WORK = {"cpu": 10**10, "gpu": 10**12}
 
@@ -23,9 +25,7 @@ _CHUNK_WORK = {"cpu": 10**10, "gpu": 10**12}
 class Runner:
     """Never changes after it is built, apart from its batch size, so threads can share it."""
 
-    def __init__(
-        self, model: Pipeline, shape: tuple[int, ...], device: torch.device, weights_hash: str
-    ) -> None:
+    def __init__(self, model: Pipeline, shape: tuple[int, ...], device: torch.device, weights_hash: str) -> None:
         self.shape, self.device, self.weights_hash = shape, device, weights_hash
         with global_state_kept(), torch.inference_mode(False), full_precision(device):
             self.plain = private_copy(model).eval().requires_grad_(False).to(device)
@@ -40,7 +40,8 @@ class Runner:
         kind = "cpu" if device.type == "cpu" else "gpu"
         self.chunk_size = max(1, min(_CHUNK_WORK[kind] // max(self.survey.multiply_adds, 1), 1024))
         """How many images to work on between two reports of progress."""
-        self.batch_size = max(1, min(_BATCH_VALUES[kind] // self.survey.widest_activation, self.chunk_size))
+        fitting = max(1, min(_BATCH_VALUES[kind] // self.survey.widest_activation, self.chunk_size))
+        self.batch_size = 1 << (fitting.bit_length() - 1)
         self.chunk_size -= self.chunk_size % self.batch_size
 
     def __call__(self, pixels: Tensor) -> Tensor:
@@ -85,9 +86,7 @@ class Runner:
         """What the last linear layer receives, for one batch, with gradients flowing to the pixels."""
         received: list[Tensor] = []
         if self.survey.last_linear is not None:
-            with tapped(
-                self.fast.get_submodule(self.survey.last_linear), lambda given, _: received.append(given)
-            ):
+            with tapped(self.fast.get_submodule(self.survey.last_linear), lambda given, _: received.append(given)):
                 self(pixels)
         if not received or received[-1].ndim != 2:
             raise InputError("Features are read from a final nn.Linear layer, and this model has none.")
@@ -131,23 +130,26 @@ def _recover_logits(plain: Pipeline, probe: Tensor) -> None:
 
 
 def _checked_rewrite(plain: Pipeline, seen: Survey, probe: Tensor) -> Pipeline:
-    """The rewritten network if its logits and gradients match the plain one's; otherwise the plain one."""
+    """The first rewrite whose logits and gradients match the plain network's; failing all, the plain one."""
 
-    def logits_and_gradient(network: Pipeline, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def behaviour(network: Pipeline, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits without a graph and with one, for which kernels differ, and a gradient."""
         with torch.enable_grad():
-            logits = network(pixels.requires_grad_())
-            first_class = logits.new_zeros(len(logits), dtype=torch.long)
-            return logits.detach(), input_gradient(log_odds(logits, first_class), pixels)
+            logits = network(pixels), network(pixels.requires_grad_())
+            first_class = pixels.new_zeros(len(pixels), dtype=torch.long)
+            return torch.stack(logits).detach(), input_gradient(log_odds(logits[1], first_class), pixels)
 
     if plain.scale.dtype != torch.float32:
         return plain
-    try:
-        fast = rewritten(plain, seen)
-        logits, gradient = logits_and_gradient(plain, probe.clone())
-        fast_logits, fast_gradient = logits_and_gradient(fast, probe.clone(memory_format=torch.channels_last))
-    except Exception:  # The user's code can fail on a rewrite in any way, as `view` does on channels-last.
-        return plain
-    same_logits = (fast_logits - logits).abs().max() <= 1e-4 * logits.abs().max()
-    # Rounding can flip a ReLU or a pooling choice, which moves a few gradient entries.
-    same_gradient = (fast_gradient - gradient).norm() <= 0.05 * gradient.norm()
-    return fast if same_logits and same_gradient else plain
+    expected = cache(lambda: behaviour(plain, probe.clone()))
+    for rewrite in rewrites(plain, seen):
+        # The user's code can fail on a rewrite in any way, as `view` does on channels-last.
+        with suppress(Exception):
+            fast = rewrite()
+            logits, gradient = behaviour(fast, probe.clone(memory_format=torch.channels_last))
+            plain_logits, plain_gradient = expected()
+            same_logits = (logits - plain_logits).abs().max() <= 1e-4 * plain_logits.abs().max()
+            # Rounding can flip a ReLU or a pooling choice, which moves a few gradient entries.
+            if same_logits and (gradient - plain_gradient).norm() <= 0.05 * plain_gradient.norm():
+                return fast
+    return plain

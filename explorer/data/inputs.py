@@ -41,14 +41,12 @@ class Inputs:
     images: ImageSet
 
     def chunk(self, rows: slice) -> Chunk:
-        images = self.images.images[rows].to(self.runner.device)
+        images = self.images.images[rows].to(self.runner.device, copy=True)
         logits = self.runner.logits(images)
         if logits.isnan().any():
             name = self.images.names[rows][int(logits.isnan().any(1).nonzero()[0])]
             raise InputError(f"The model returns NaN for image {name}.")
-        labels = (
-            logits.argmax(1) if self.images.labels is None else self.images.labels[rows].to(logits.device)
-        )
+        labels = logits.argmax(1) if self.images.labels is None else self.images.labels[rows].to(logits.device)
         return Chunk(rows, images, labels, logits)
 
     def walk(

@@ -16,9 +16,7 @@ from explorer.data.image_set import ImageSet
 
 def with_labels(images: ImageSet, labels: Any) -> ImageSet:
     """The set labelled by class indices, one-hot rows or class names."""
-    values = np.atleast_1d(
-        labels.detach().cpu().numpy() if isinstance(labels, Tensor) else np.asarray(labels)
-    )
+    values = np.atleast_1d(labels.detach().cpu().numpy() if isinstance(labels, Tensor) else np.asarray(labels))
     images = replace(images, labels_predicted=False)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
@@ -32,9 +30,7 @@ def with_labels(images: ImageSet, labels: Any) -> ImageSet:
     if values.ndim != 1 or not ((values >= 0) & (values % 1 == 0)).all():
         raise InputError("Labels must be class names, or whole numbers from 0, one for each image.")
     classes = None if images.labels_by_name else images.classes
-    return replace(
-        images, labels=torch.tensor(values.astype(np.int64)), classes=classes, labels_by_name=False
-    )
+    return replace(images, labels=torch.tensor(values.astype(np.int64)), classes=classes, labels_by_name=False)
 
 
 def find_class(name: str, classes: Sequence[str]) -> int | None:
@@ -99,8 +95,6 @@ def read_classes(option: str, given: Any, classes: Sequence[str], count: int) ->
             index = int(value)
         if not isinstance(index, int) or not 0 <= index < len(classes):
             examples = ", ".join(classes[:10]) + (", ..." if len(classes) > 10 else "")
-            raise InputError(
-                f"{option} {value!r} is not one of the model's {len(classes)} classes: {examples}"
-            )
+            raise InputError(f"{option} {value!r} is not one of the model's {len(classes)} classes: {examples}")
         indices.append(index)
     return torch.tensor(indices).expand(count)

@@ -90,9 +90,7 @@ def _read(source: Any, spec: InputSpec, split: str | None, limit: int | None) ->
         return readers.read_array(source, spec, limit)
     if isinstance(source, Image.Image):
         source = [source]
-    if not isinstance(source, Dataset) and (
-        not hasattr(source, "__iter__") or isinstance(source, bytes | dict)
-    ):
+    if not isinstance(source, Dataset) and (not hasattr(source, "__iter__") or isinstance(source, bytes | dict)):
         raise InputError(f"Cannot read images from a {type(source).__name__}.")
     images = readers.read_entries(readers.item_entries(source), spec, limit)
     classes = getattr(source, "classes", None)
@@ -105,18 +103,14 @@ def _read(source: Any, spec: InputSpec, split: str | None, limit: int | None) ->
     return replace(images, classes=names)
 
 
-def _read_path(
-    source: str | os.PathLike[str], spec: InputSpec, split: str | None, limit: int | None
-) -> ImageSet:
+def _read_path(source: str | os.PathLike[str], spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
     if source == "photos" and spec.size is None:
         spec = replace(_PHOTO_SPEC, channels=spec.channels)
     path = ASSETS / "images" / source if source in BUNDLED_SETS else Path(source).expanduser()
     if str(source) and path.is_dir():
         return readers.read_folder(path, spec, split, limit)
     if not path.is_file():
-        raise InputError(
-            f"{str(source)!r} is not a file, a folder or a bundled set ({', '.join(BUNDLED_SETS)})."
-        )
+        raise InputError(f"{str(source)!r} is not a file, a folder or a bundled set ({', '.join(BUNDLED_SETS)}).")
     if path.suffix.lower() == ".npz":
         return readers.read_npz(path, spec, split, limit)
     if split is not None:

@@ -24,9 +24,7 @@ _SIZE_WITHOUT_MODEL = (224, 224)
 
 def open_picture(source: Path | bytes) -> Image.Image:
     try:
-        with Image.open(
-            io.BytesIO(source) if isinstance(source, bytes) else source, formats=PICTURE_FORMATS
-        ) as file:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=PICTURE_FORMATS) as file:
             file.load()
             return file
     except Image.DecompressionBombError as error:
@@ -59,9 +57,7 @@ def from_array(array: Any) -> Tensor:
     if not isinstance(array, Tensor):
         if array.dtype.kind not in "buif":
             raise InputError(f"Images must be numbers, not {array.dtype}.")
-        array = torch.from_numpy(
-            np.array(array, dtype=np.uint8 if array.dtype == np.uint8 else None, order="C")
-        )
+        array = torch.from_numpy(np.array(array, dtype=np.uint8 if array.dtype == np.uint8 else None, order="C"))
     pixels = _channels_first(array.detach().cpu())
     if pixels.numel() == 0:
         raise InputError("There are no images.")
@@ -90,9 +86,7 @@ def _channels_first(array: Tensor) -> Tensor:
         array = array[None]
     if array.ndim != 4:
         raise InputError(f"Images must have the shape (N, C, H, W) or (N, H, W, C), not {shape}.")
-    channels_last = (
-        array.shape[1] not in (1, 3) and array.shape[3] in (1, 3, 4) and array.shape[3] < array.shape[1]
-    )
+    channels_last = array.shape[1] not in (1, 3) and array.shape[3] in (1, 3, 4) and array.shape[3] < array.shape[1]
     return array.permute(0, 3, 1, 2) if channels_last else array
 
 
@@ -103,9 +97,7 @@ def fit(pixels: Tensor, spec: InputSpec) -> Tensor:
     if spec.size is None or pixels.shape[2:] == tuple(spec.size):
         return pixels
     mode = "bilinear" if spec.interpolation == "bilinear" else "bicubic"
-    resized = F.interpolate(
-        pixels, _size_before_crop(pixels.shape[2:], spec.size, spec), mode=mode, antialias=True
-    )
+    resized = F.interpolate(pixels, _size_before_crop(pixels.shape[2:], spec.size, spec), mode=mode, antialias=True)
     return _centre_crop(resized, spec.size).clamp(0, 1).contiguous()
 
 

@@ -50,15 +50,11 @@ def read_entries(entries: Iterable[Entry], spec: InputSpec, limit: int | None = 
         raise InputError(damaged[0] if damaged else "There are no images.")
     found = ImageSet(images=stack(images, spec), names=names, warnings=damaged)
     if len({each.shape[1:] for each in images}) > 1:
-        found = found.warned(
-            "The images differ in size, so they were cut to 224x224. model= fits them to a model."
-        )
+        found = found.warned("The images differ in size, so they were cut to 224x224. model= fits them to a model.")
     if all(label is None for label in labels):
         return found
     if None in labels:
-        raise InputError(
-            f"Some images have a label and others, such as {names[labels.index(None)]}, have none."
-        )
+        raise InputError(f"Some images have a label and others, such as {names[labels.index(None)]}, have none.")
     return with_labels(found, labels)
 
 
@@ -66,9 +62,7 @@ def _decode(content: Any, spec: InputSpec) -> Tensor:
     if isinstance(content, Image.Image):
         return from_picture(content, spec)
     if not isinstance(content, Tensor | np.ndarray):
-        raise InputError(
-            f"An image is a file, a PIL image, an array or a tensor, not a {type(content).__name__}."
-        )
+        raise InputError(f"An image is a file, a PIL image, an array or a tensor, not a {type(content).__name__}.")
     pixels = from_array(content)
     if len(pixels) != 1:
         raise InputError(f"Each item must be one image, not a batch of shape {tuple(content.shape)}.")
@@ -109,9 +103,7 @@ def read_parquet(files: Sequence[Path], spec: InputSpec, limit: int | None) -> I
         for index, row in enumerate(row for batch in batches for row in batch.to_pylist()):
             picture, label = row[column] or {}, row.get(label_column)
             # The Hub marks unlabelled rows with -1.
-            yield Entry(
-                picture.get("path") or str(index), picture.get("bytes") or b"", None if label == -1 else label
-            )
+            yield Entry(picture.get("path") or str(index), picture.get("bytes") or b"", None if label == -1 else label)
 
     try:
         schema = pq.read_schema(files[0])
@@ -119,30 +111,22 @@ def read_parquet(files: Sequence[Path], spec: InputSpec, limit: int | None) -> I
         column = next((each.name for each in structs if each.type.get_field_index("bytes") >= 0), None)
         if column is None:
             raise InputError(f"{files[0]} has no column of pictures. It has: {', '.join(schema.names)}.")
-        label_column = next(
-            (name for name in ("label", "labels", "fine_label") if name in schema.names), None
-        )
+        label_column = next((name for name in ("label", "labels", "fine_label") if name in schema.names), None)
         found = read_entries(entries(column, label_column), spec, limit)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{files[0]} is not a Parquet file, or it is cut off ({error}).") from error
-    features = (
-        json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    )
+    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
     classes = features.get(label_column, {}).get("names")
     return replace(found, classes=classes) if classes and found.labels is not None else found
 
 
 def read_folder(folder: Path, spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
     """Pictures, class folders of pictures, or Parquet shards; each may be divided into splits."""
-    if subfolders := [
-        name for name in dict.fromkeys((*_SPLITS, split or "test")) if (folder / name).is_dir()
-    ]:
+    if subfolders := [name for name in dict.fromkeys((*_SPLITS, split or "test")) if (folder / name).is_dir()]:
         return read_folder(folder / choose_split(split, subfolders, folder), spec, None, limit)
     files = sorted(path for path in folder.rglob("*") if not _is_clutter(path.relative_to(folder)))
     if shards := [path for path in files if path.suffix.lower() == ".parquet"]:
-        by_split = {
-            name: [each for each in shards if each.stem.partition("-")[0] == name] for name in _SPLITS
-        }
+        by_split = {name: [each for each in shards if each.stem.partition("-")[0] == name] for name in _SPLITS}
         if split or any(by_split.values()):
             shards = by_split[choose_split(split, [name for name in _SPLITS if by_split[name]], folder)]
         return read_parquet(shards, spec, limit)
@@ -151,10 +135,7 @@ def read_folder(folder: Path, spec: InputSpec, split: str | None, limit: int | N
     pictures = [path.relative_to(folder) for path in files if path.suffix.lower() in PICTURE_SUFFIXES]
     if not pictures:
         raise InputError(f"{folder} holds no pictures and no Parquet files.")
-    entries = (
-        Entry(each.as_posix(), folder / each, each.parts[0] if each.parent.name else None)
-        for each in pictures
-    )
+    entries = (Entry(each.as_posix(), folder / each, each.parts[0] if each.parent.name else None) for each in pictures)
     return read_entries(entries, spec, limit)
 
 

@@ -36,9 +36,7 @@ def read_checkpoint(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
             raise InputError(f"{path} holds a result, not a model. Open it with load_result.")
         return description, tensors
     if start.startswith(b"version https://git-lfs") or start.lstrip().startswith(b"<"):
-        raise InputError(
-            f"{path} is a web page or a Git LFS pointer, not the weights. Download the file itself."
-        )
+        raise InputError(f"{path} is a web page or a Git LFS pointer, not the weights. Download the file itself.")
     return {}, _read_state_dict(path)
 
 
@@ -68,9 +66,7 @@ def _read_state_dict(path: Path) -> dict[str, Tensor]:
 def load_weights(network: nn.Module, weights: dict[str, Tensor]) -> None:
     """Load all of the weights, or refuse."""
     expected = network.state_dict().keys()
-    while (
-        weights and weights.keys() != expected and all(key.startswith(_WRAPPER_PREFIXES) for key in weights)
-    ):
+    while weights and weights.keys() != expected and all(key.startswith(_WRAPPER_PREFIXES) for key in weights):
         weights = {key.partition(".")[2]: value for key, value in weights.items()}
     try:
         network.load_state_dict(weights)
@@ -87,9 +83,7 @@ def restore(
     """The classifier that `Classifier.stored` described. `network` is needed for the user's own class."""
     if network is None:
         if not description.get("blueprint"):
-            raise InputError(
-                "This file holds weights but no architecture: use load_model(instance, weights=path)."
-            )
+            raise InputError("This file holds weights but no architecture: use load_model(instance, weights=path).")
         network = build_network(description["blueprint"])
     model = Classifier(
         network,

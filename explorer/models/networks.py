@@ -63,8 +63,6 @@ def build_network(blueprint: dict[str, Any]) -> nn.Module:
         case "timm":
             from explorer.models.timm_models import create_timm_network
 
-            return create_timm_network(
-                blueprint["name"], pretrained=False, num_classes=blueprint["class_count"]
-            )
+            return create_timm_network(blueprint["name"], pretrained=False, num_classes=blueprint["class_count"])
         case unknown:
             raise InputError(f"There is no architecture {unknown!r}. There are small-resnet and small-vit.")

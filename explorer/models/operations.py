@@ -14,9 +14,7 @@ def batch_norm(channels: int) -> nn.BatchNorm2d:
     return nn.BatchNorm2d(channels, track_running_stats=False)
 
 
-def relu_conv(
-    channels_in: int, channels_out: int, size: int, *, dilation: int = 1, groups: int = 1
-) -> nn.Module:
+def relu_conv(channels_in: int, channels_out: int, size: int, *, dilation: int = 1, groups: int = 1) -> nn.Module:
     padding = dilation * (size // 2)
     convolution = nn.Conv2d(channels_in, channels_out, size, 1, padding, dilation, groups, bias=False)
     return nn.Sequential(nn.ReLU(), convolution, batch_norm(channels_out))
@@ -71,9 +69,7 @@ def _dilated(size: int, channels: int) -> nn.Module:
 
 
 def _separable(size: int, channels: int) -> nn.Module:
-    return nn.Sequential(
-        relu_conv(channels, channels, size, groups=channels), relu_conv(channels, channels, size)
-    )
+    return nn.Sequential(relu_conv(channels, channels, size, groups=channels), relu_conv(channels, channels, size))
 
 
 OPERATIONS: dict[str, Callable[[int], nn.Module]] = {

@@ -14,7 +14,8 @@ from explorer.core.errors import InputError
 
 def create_timm_network(name: str, *, pretrained: bool, **options: Any) -> nn.Module:
     # Registered names only: timm would read "local-dir:..." as a path and "hf-hub:..." as any repository.
-    if ":" in name or not timm.is_model(name):
+    known = name in timm.list_pretrained() if "." in name else timm.is_model(name)
+    if not known:
         close = difflib.get_close_matches(name, timm.list_pretrained(), n=3)
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
         raise InputError(f"timm has no model named {name!r}.{hint}")
@@ -22,9 +23,7 @@ def create_timm_network(name: str, *, pretrained: bool, **options: Any) -> nn.Mo
         return timm.create_model(name, pretrained=pretrained, **options)
     except Exception as error:  # timm passes on the errors of several download libraries.
         reason = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"Could not get timm/{name}, which needs a network the first time: {reason}"
-        ) from error
+        raise InputError(f"Could not get timm/{name}, which needs a network the first time: {reason}") from error
 
 
 def load_timm(name: str, device: torch.device, *, pretrained: bool) -> Classifier:

@@ -18,7 +18,7 @@ class PatchTokens:
     """Where a ViT's tokens can be removed: after the position embeddings, before the first block."""
 
     layer: nn.Module
-    attentions: list[nn.Module]
+    attentions: Sequence[nn.Module]
     prefix_count: int
     """Class, distillation and register tokens, which always stay."""
     patch_size: tuple[int, int]
@@ -40,9 +40,7 @@ class PatchTokens:
     def weighting(self, log_weights: Tensor) -> Iterator[None]:
         """Scale the attention that each patch receives, in every block. A weight of 0 equals its removal."""
         if not self.attentions:
-            raise InputError(
-                "This ViT's blocks have their own kind of attention, so only exact=True works on it."
-            )
+            raise InputError("This ViT's blocks have their own kind of attention, so only exact=True works on it.")
         mask = F.pad(log_weights, (self.prefix_count, 0)).view(1, 1, 1, -1)
         with ExitStack() as hooks:
             for attention in self.attentions:

@@ -39,9 +39,7 @@ class SearchResult(Result):
     def summary(self) -> list[str]:
         count = self.settings["validation_count"]
         reward = Rate(round(self.history[-1]["reward"] * count), count)
-        state = (
-            "Found" if self.operations_left == 1 else f"Leading, of {self.operations_left} left on each edge"
-        )
+        state = "Found" if self.operations_left == 1 else f"Leading, of {self.operations_left} left on each edge"
         return [
             f"Anti-bandit search: {len(self.history)} of {self.total_evaluations} evaluations",
             f"Last reward (validation accuracy under FGSM, {describe_budget('linf', self.settings['eps'])}): {reward}",

@@ -17,9 +17,7 @@ from explorer.nas.settings import SearchSettings
 from explorer.nas.trials import Trials
 
 
-def search(
-    images_or_table: Any = "mnist-sample", *, device: str | None = None, **options: Any
-) -> SearchResult:
+def search(images_or_table: Any = "mnist-sample", *, device: str | None = None, **options: Any) -> SearchResult:
     """Search for an architecture that is accurate under attack.
 
     Args:
@@ -36,7 +34,7 @@ def run_search(source: Any, settings: SearchSettings, device: str | None = None)
     bandit = AntiBandit(len(edges), len(operations), settings)
     total = bandit.total_evaluations
     history: list[dict[str, Any]] = []
-    bounds = []
+    bounds: list[Any] = []
 
     def named(choice: list[int]) -> dict[str, str]:
         return {edge: operations[index] for edge, index in zip(edges, choice, strict=False)}
@@ -58,13 +56,21 @@ def run_search(source: Any, settings: SearchSettings, device: str | None = None)
             total_evaluations=total,
         )
 
+    # Without a warm-up, early rewards say when an operation was tried, and not how good it is.
+    batches_each = settings.updates + len(trials.validation) / settings.batch_size / 2
+    batches = settings.warmup + total * batches_each
+    for done in range(settings.warmup):
+        trials.update(trials.random_path())
+        yield Progress(done, batches)
     for done in range(total):
-        progress = Progress(done, total, partial(result, done, bandit.leaders()) if done else None)
+        progress = Progress(
+            settings.warmup + done * batches_each,
+            batches,
+            partial(result, done, bandit.leaders()) if done else None,
+        )
         choice = bandit.sample()
         reward = yield from trials.reward(choice, progress)
         bandit.update(choice, reward)
         bounds.append(bandit.bounds())
-        history.append(
-            {"architecture": named(choice), "reward": reward, "pruned": named(bandit.prune_if_due())}
-        )
+        history.append({"architecture": named(choice), "reward": reward, "pruned": named(bandit.prune_if_due())})
     return result(total, bandit.leaders())

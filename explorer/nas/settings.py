@@ -16,12 +16,11 @@ class SearchSettings(SeededSettings):
     cells: int = option(2, "Cells, each searched separately.", low=1, high=6)
     nodes: int = option(2, "Inner nodes of a cell.", low=1, high=4)
     channels: int = option(12, "Width of the first cell.", low=2)
+    warmup: int = option(600, "Training batches on random paths, before the first reward.", low=0)
     updates: int = option(6, "Training batches for each sampled architecture.", low=1)
     batch_size: int = option(48, "Images in a training batch.", low=2)
     validation_count: int = option(256, "Held-out images behind each reward.", low=2)
-    eps: float | None = option(
-        None, "The attack's linf budget: 0.1 for grey images, 8/255 for colour.", low=0
-    )
+    eps: float | None = option(None, "The attack's linf budget: 0.1 for grey images, 8/255 for colour.", low=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()

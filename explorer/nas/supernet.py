@@ -33,13 +33,9 @@ class Cell(nn.Module):
 class Supernet(nn.Module):
     """A strided stem, cells with pooling after the first two, and a linear layer over a 3x3 grid."""
 
-    def __init__(
-        self, image_channels: int, class_count: int, *, cells: int, nodes: int, channels: int
-    ) -> None:
+    def __init__(self, image_channels: int, class_count: int, *, cells: int, nodes: int, channels: int) -> None:
         super().__init__()
-        self.stem = nn.Sequential(
-            nn.Conv2d(image_channels, channels, 5, 2, 2, bias=False), batch_norm(channels)
-        )
+        self.stem = nn.Sequential(nn.Conv2d(image_channels, channels, 5, 2, 2, bias=False), batch_norm(channels))
         widths = [channels * 2 ** min(index, 2) for index in range(cells)]
         inputs = [channels, *(nodes * width for width in widths)]
         self.cells = nn.ModuleList(Cell(inputs[index], width, nodes) for index, width in enumerate(widths))
@@ -48,9 +44,7 @@ class Supernet(nn.Module):
             nn.ReLU(), nn.AdaptiveMaxPool2d(3), nn.Flatten(), nn.Linear(9 * inputs[-1], class_count)
         )
         self.edge_names = [
-            f"cell_{cell}_edge_{source}_{node}"
-            for cell in range(1, cells + 1)
-            for source, node in cell_edges(nodes)
+            f"cell_{cell}_edge_{source}_{node}" for cell in range(1, cells + 1) for source, node in cell_edges(nodes)
         ]
 
     def forward(self, images: Tensor, choice: Sequence[int]) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 
 from explorer.core.draws import global_draws, stream
 from explorer.data.image_set import ImageSet
+from explorer.models.operations import OPERATIONS
 from explorer.nas.settings import SearchSettings
 from explorer.nas.supernet import Supernet
 from explorer.training import losses
@@ -37,18 +38,25 @@ class Trials:
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = torch.optim.SGD(self.network.parameters(), 0.025, momentum=0.9, weight_decay=3e-4)
 
+    def update(self, choice: list[int]) -> None:
+        """One batch of single-step adversarial training, for the operations on this path."""
+        rows = torch.randperm(len(self.training), generator=self.draws)[: self.settings.batch_size]
+        # Operations off the path get no gradient, so neither momentum nor decay moves them.
+        self.optimiser.zero_grad()
+        with torch.enable_grad():
+            losses.fast(partial(self.network, choice=choice), self._batch(self.training[rows]), self.attack).backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5.0)
+        self.optimiser.step()
+
+    def random_path(self) -> list[int]:
+        return torch.randint(len(OPERATIONS), (len(self.network.edge_names),), generator=self.draws).tolist()
+
     def reward(self, choice: list[int], progress: P) -> Generator[P, None, float]:
         """Yields `progress` after every batch, and returns the validation accuracy under a single-step attack."""
-        forward = partial(self.network, choice=choice)
         for _ in range(self.settings.updates):
-            rows = torch.randperm(len(self.training), generator=self.draws)[: self.settings.batch_size]
-            with torch.enable_grad():
-                # Operations off the path get no gradient, so neither momentum nor decay moves them.
-                self.optimiser.zero_grad()
-                losses.fast(forward, self._batch(self.training[rows]), self.attack).backward()
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5.0)
-            self.optimiser.step()
+            self.update(choice)
             yield progress
+        forward = partial(self.network, choice=choice)
         right = 0
         for rows in torch.arange(len(self.validation)).tensor_split(max(1, len(self.validation) // 64)):
             batch = self._batch(self.validation[rows])

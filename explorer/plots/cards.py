@@ -37,9 +37,7 @@ def _tile(tile: Tile) -> str:
     else:
         # Small images keep square pixels; photographs would shimmer if scaled that way.
         crisp = " rx-crisp" if max(tile.pixels.shape[1:]) <= 96 else ""
-        verdict, mark = {True: ("rx-right", "✓ "), False: ("rx-wrong", "✗ "), None: ("rx-muted", "")}[
-            tile.right
-        ]
+        verdict, mark = {True: ("rx-right", "✓ "), False: ("rx-wrong", "✗ "), None: ("rx-muted", "")}[tile.right]
         body = (
             f'<img class="rx-picture{crisp}" alt="{title}" src="{picture_url(tile.pixels)}">'
             f'<figcaption class="{verdict}">{mark}{caption}</figcaption>{"".join(map(_bar, tile.bars))}'

@@ -4,21 +4,21 @@ import holoviews as hv
 import numpy as np
 from bokeh.models import NumeralTickFormatter
 
-from explorer.plots.style import BLUE, CHART, SERIES
+from explorer.plots.style import BLUE, CHART, ORANGE
 from explorer.smoothing.result import CertificationResult
 from explorer.training.result import TrainingResult
 
 PERCENT_AXIS = {"yformatter": NumeralTickFormatter(format="0%")}
 
 
-def certified_curves(results: dict[str, CertificationResult | None], widest: float = 0.0) -> hv.Overlay:
+def certified_curves(results: dict[str, CertificationResult | None]) -> hv.Overlay:
     """A curve for each colour, with its 95% band and the ceiling that n sets. None leaves a colour empty."""
     present = [each for each in results.values() if each is not None]
     layers = [layer for colour, result in results.items() for layer in _certified_layers(result, colour)]
     return hv.Overlay(layers).opts(
         xlabel="L2 radius, in pixel units",
         ylabel=f"Certified {present[-1].rate_name if present else 'accuracy'}",
-        xlim=(0, 1.08 * max([widest, 0.01, *(each.ceiling for each in present)])),
+        xlim=(0, 1.08 * max([0.01, *(each.ceiling for each in present)])),
         ylim=(0, 1),
         height=380,
         show_legend=False,
@@ -56,14 +56,12 @@ def learning_curves(result: TrainingResult) -> hv.Layout:
     frame = result.to_frame()
 
     def line(name: str, colour: str) -> hv.Overlay:
-        curve = hv.Curve(frame, "epoch", name, label=name.replace("_", " ")).opts(
-            color=colour, backend="bokeh"
-        )
+        curve = hv.Curve(frame, "epoch", name, label=name.replace("_", " ")).opts(color=colour, backend="bokeh")
         return curve * hv.Scatter(frame, "epoch", name).opts(color=colour, size=6, backend="bokeh")
 
     figures = [line("loss", BLUE).opts(ylabel="Training loss", show_legend=False, height=280, **CHART)]
     if names := [name for name in frame if name.endswith("accuracy")]:
-        accuracies = hv.Overlay([line(name, colour) for name, colour in zip(names, SERIES, strict=False)])
+        accuracies = hv.Overlay([line(name, colour) for name, colour in zip(names, (BLUE, ORANGE), strict=False)])
         label = f"Validation accuracy (n = {result.validation_count:,})"
         figures.append(
             accuracies.opts(ylabel=label, legend_position="bottom_right", height=280, **PERCENT_AXIS | CHART)

@@ -35,9 +35,7 @@ def plot(result: Result, rows: int | Sequence[int] | None = None) -> Any:
         case AttackResult() | ReversalResult():
             return pictures.tile_grid([_tiles(result, row) for row in _rows(result, rows)], result.origin)
         case EffectResult():
-            titles = {
-                row: f"{result.intervention.capitalize()}, {result.names[row]}" for row in _rows(result, rows)
-            }
+            titles = {row: f"{result.intervention.capitalize()}, {result.names[row]}" for row in _rows(result, rows)}
             return pictures.effect_maps([(title, result, row) for row, title in titles.items()])
         case CertificationResult():
             return curves.certified_curve(result)

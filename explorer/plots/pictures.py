@@ -13,8 +13,7 @@ from explorer.plots.tiles import Tile, as_rgb
 
 # Blue argues against the class and orange for it; patches with no effect stay clear.
 _EFFECT_COLOURS = [
-    f"{'#0b6fd6' if level < 0 else '#f25c05'}{round(235 * abs(level) ** 0.7):02x}"
-    for level in np.linspace(-1, 1, 101)
+    f"{'#0b6fd6' if level < 0 else '#f25c05'}{round(235 * abs(level) ** 0.9):02x}" for level in np.linspace(-1, 1, 101)
 ]
 
 
@@ -36,14 +35,10 @@ def tile_grid(rows: Sequence[Sequence[Tile]], title: str) -> hv.Layout:
         for tile in row
         if tile.pixels is not None
     ]
-    return (
-        hv.Layout(figures).cols(len(rows[0])).opts(title=_literal(title), shared_axes=False, backend="bokeh")
-    )
+    return hv.Layout(figures).cols(len(rows[0])).opts(title=_literal(title), shared_axes=False, backend="bokeh")
 
 
-def effect_maps(
-    maps: Sequence[tuple[str, EffectResult, int]], side: int = 220, columns: int = 3
-) -> hv.Layout:
+def effect_maps(maps: Sequence[tuple[str, EffectResult, int]], side: int = 220, columns: int = 3) -> hv.Layout:
     """Titled maps, each a result and a row of it, on one colour scale."""
     limit = max(float(result.effects[index].abs().max()) for _, result, index in maps) or 1.0
     figures = [
@@ -53,9 +48,7 @@ def effect_maps(
     return hv.Layout(figures).cols(columns).opts(shared_axes=False, toolbar=None, backend="bokeh")
 
 
-def _effect_map(
-    title: str, result: EffectResult, index: int, limit: float, side: int, has_scale: bool
-) -> hv.Overlay:
+def _effect_map(title: str, result: EffectResult, index: int, limit: float, side: int, has_scale: bool) -> hv.Overlay:
     pixels, effects = result.images[index], result.effects[index].numpy()
     _, height, width = pixels.shape
     covered_height, covered_width = np.multiply(effects.shape, result.patch_size)
@@ -69,11 +62,15 @@ def _effect_map(
         backend="bokeh",
     )
     # A pale grey picture leaves colour to the effects alone.
-    backdrop = _picture(0.22 + 0.75 * pixels.mean(0, keepdim=True))
+    backdrop = _picture(0.42 + 0.58 * _stretched(pixels.mean(0, keepdim=True)))
     named = f"{title}: evidence for {result.classes[result.explained[index]]}"
     return (backdrop * heat).opts(
         title=_literal(named), xlim=(0, width), ylim=(0, height), **_frame(pixels, side), **PICTURE
     )
+
+
+def _stretched(grey: Tensor) -> Tensor:
+    return (grey - grey.min()) / (grey.max() - grey.min()).clamp_min(0.1)
 
 
 def _literal(text: str) -> str:

@@ -1,8 +1,6 @@
 """Colours that colour-blind readers can tell apart, on light and dark backgrounds alike."""
 
-BLUE, ORANGE, GREEN, GREY = "#2b83ca", "#e2661a", "#009e73", "#8a919c"
-# Okabe and Ito's palette with a grey for its black, its yellow darkened, and an indigo added.
-SERIES = ("#e69f00", "#56b4e9", "#8a919c", "#009e73", "#b8ae1c", "#0072b2", "#d55e00", "#cc79a7", "#7b5cd6")
+BLUE, ORANGE, GREY = "#2b83ca", "#e2661a", "#8a919c"
 
 CHART = {
     "backend": "bokeh",

@@ -8,7 +8,9 @@ from torch import Tensor
 from explorer.core.rates import Rate
 from explorer.core.result import ImageResult
 
-UNAWARE_ATTACKER = "The attack did not know about the reversal. One that is aimed at it can remove the gain (Croce et al., 2022)."
+UNAWARE_ATTACKER = (
+    "The attack did not know about the reversal. One that is aimed at it can remove the gain (Croce et al., 2022)."
+)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -51,9 +51,7 @@ def _head_of(inputs: Inputs) -> ContrastiveHead:
     return private_copy(head).eval().requires_grad_(False).to(inputs.runner.device)
 
 
-def _reverse_chunk(
-    runner: Runner, head: ContrastiveHead, settings: ReverseSettings, chunk: Chunk
-) -> ChunkWork:
+def _reverse_chunk(runner: Runner, head: ContrastiveHead, settings: ReverseSettings, chunk: Chunk) -> ChunkWork:
     assert settings.eps is not None and settings.steps is not None
     ball = Ball(settings.norm, settings.eps)
     streams = image_streams(chunk.images, settings.seed, "reversal")
@@ -73,12 +71,8 @@ def _reverse_chunk(
         losses.append(loss)
         return Slope(gradient)
 
-    position = Position.of_all(
-        ball.sample(chunk.images, streams) if settings.preset == "paper" else chunk.images
-    )
-    path = descend(
-        objective, ball, chunk.images, position, steps=settings.steps, step_size=settings.step_size
-    )
+    position = Position.of_all(ball.sample(chunk.images, streams) if settings.preset == "paper" else chunk.images)
+    path = descend(objective, ball, chunk.images, position, steps=settings.steps, step_size=settings.step_size)
     for position in path:  # noqa: B007 (the last position is the result)
         yield len(losses) / settings.steps
     logits = runner.logits(position.points)

@@ -12,9 +12,7 @@ _PRESETS = {"quick": (10, 1), "paper": (40, 2)}
 class ReverseSettings(SeededSettings):
     preset: str = option("quick", "quick: 10 steps. paper: 40 steps from a random start.", of=tuple(_PRESETS))
     steps: int | None = option(None, "Gradient steps, if not the preset's.", low=1)
-    eps: float | None = option(
-        None, "The reversal's own budget: in linf 8/255 for quick, 16/255 for paper.", low=0
-    )
+    eps: float | None = option(None, "The reversal's own budget: in linf 8/255 for quick, 16/255 for paper.", low=0)
     norm: str = option("linf", "The norm of that budget.", of=NORMS)
     views: int = option(4, "Random views of the image at each step.", low=2)
 

@@ -37,9 +37,7 @@ def _crop(images: Tensor, draws: Tensor, *, least_area: float, flip_chance: floa
     aspect = (4 / 3) ** (2 * aspect - 1)
     width, height = (area * aspect).sqrt().clamp_max(1), (area / aspect).sqrt().clamp_max(1)
     mirror = torch.where(flip < flip_chance, -1, 1)
-    columns = (width * mirror)[:, None] * _pixel_centres(images, -1) + ((1 - width) * (2 * across - 1))[
-        :, None
-    ]
+    columns = (width * mirror)[:, None] * _pixel_centres(images, -1) + ((1 - width) * (2 * across - 1))[:, None]
     rows = height[:, None] * _pixel_centres(images, -2) + ((1 - height) * (2 * down - 1))[:, None]
     # Two small matrix products are bilinear resampling, and have a quick, deterministic gradient on every device.
     return _resampler(rows) @ images @ _resampler(columns).mT

@@ -67,9 +67,7 @@ def _certify_image(
         votes, draws = votes + int((predictions == candidate).sum()), draws + len(predictions)
         if decide_at is not None:
             share = max(share, anytime_bound(votes, draws, settings.alpha))
-            if _all_decided(
-                decide_at, share, 1 - anytime_bound(draws - votes, draws, settings.alpha), settings.sigma
-            ):
+            if _all_decided(decide_at, share, 1 - anytime_bound(draws - votes, draws, settings.alpha), settings.sigma):
                 break
         yield (settings.n0 + draws) / total
     if decide_at is None:

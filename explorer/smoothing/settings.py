@@ -19,6 +19,4 @@ class CertifySettings(SeededSettings):
         # Unanimous votes bound the share at alpha ** (1 / n), which must pass one half.
         least = math.floor(-math.log2(self.alpha)) + 1
         if self.n < least:
-            raise InputError(
-                f"With n={self.n} and alpha={self.alpha:g} every image abstains. Use n >= {least}."
-            )
+            raise InputError(f"With n={self.n} and alpha={self.alpha:g} every image abstains. Use n >= {least}.")

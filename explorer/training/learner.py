@@ -23,9 +23,7 @@ from explorer.training.settings import TrainSettings
 class Learner:
     """A network in training, with its data on the device and its optimiser."""
 
-    def __init__(
-        self, model: Classifier, training: ImageSet, settings: TrainSettings, draws: torch.Generator
-    ) -> None:
+    def __init__(self, model: Classifier, training: ImageSet, settings: TrainSettings, draws: torch.Generator) -> None:
         assert training.labels is not None
         self.settings, self.draws, self.device = settings, draws, model.device
         self.images, self.labels = training.images.to(self.device), training.labels.to(self.device)
@@ -69,9 +67,7 @@ class Learner:
         shuffled = torch.rand(len(images), patches, generator=self.draws).argsort(1)
         return self.tokens.keeping(shuffled[:, dropped:].to(self.device))
 
-    def validate(
-        self, held_out: ImageSet, progress: Progress[Any]
-    ) -> Generator[Progress[Any], None, dict[str, float]]:
+    def validate(self, held_out: ImageSet, progress: Progress[Any]) -> Generator[Progress[Any], None, dict[str, float]]:
         """Accuracy on clean images, and under the threat that the method trains for."""
         assert held_out.labels is not None
         self.pipeline.eval()
@@ -87,9 +83,7 @@ class Learner:
                 shown["noisy_accuracy"] = add_noise(batch, self.settings.sigma)
             with torch.no_grad():
                 for name, each in shown.items():
-                    right[name] = right.get(name, 0) + int(
-                        (self.forward(each).argmax(1) == batch.labels).sum()
-                    )
+                    right[name] = right.get(name, 0) + int((self.forward(each).argmax(1) == batch.labels).sum())
             yield progress
         return {name: count / len(held_out) for name, count in right.items()}
 
@@ -101,9 +95,5 @@ def _optimiser(network: nn.Module, rate: float | None, *, is_transformer: bool) 
         {"params": [each for each in parameters if each.ndim <= 1], "weight_decay": 0.0},
     ]
     if is_transformer:
-        return torch.optim.AdamW(
-            groups, 0.002 if rate is None else rate, betas=(0.9, 0.99), weight_decay=0.05
-        )
-    return torch.optim.SGD(
-        groups, 0.2 if rate is None else rate, momentum=0.9, weight_decay=5e-4, nesterov=True
-    )
+        return torch.optim.AdamW(groups, 0.002 if rate is None else rate, betas=(0.9, 0.99), weight_decay=0.05)
+    return torch.optim.SGD(groups, 0.2 if rate is None else rate, momentum=0.9, weight_decay=5e-4, nesterov=True)

@@ -23,9 +23,7 @@ class Batch:
     draws: torch.Generator
 
 
-def perturb(
-    forward: Forward, batch: Batch, settings: TrainSettings, *, steps: int = 1, stride: float = 1.25
-) -> Tensor:
+def perturb(forward: Forward, batch: Batch, settings: TrainSettings, *, steps: int = 1, stride: float = 1.25) -> Tensor:
     """PGD from a random start, in steps of `stride` times the budget. The defaults are Wong et al.'s."""
     assert settings.eps is not None
     ball = Ball(settings.norm, settings.eps)
@@ -42,9 +40,7 @@ def perturb(
 
 def add_noise(batch: Batch, sigma: float) -> Tensor:
     """Unclipped, as the smoothed classifier will see it."""
-    return batch.images + sigma * torch.randn(batch.images.shape, generator=batch.draws).to(
-        batch.images.device
-    )
+    return batch.images + sigma * torch.randn(batch.images.shape, generator=batch.draws).to(batch.images.device)
 
 
 def standard(forward: Forward, batch: Batch, settings: TrainSettings) -> Tensor:

@@ -47,6 +47,7 @@ class TrainingResult(Result):
         with global_state_kept():
             model = restore(description, tensors, choose_device()) if description["blueprint"] else None
         plain = {name: value for name, value in stored.items() if not name.startswith(WEIGHTS)}
-        result = cls(**plain | {"model": model})
+        plain["model"] = model
+        result = cls(**plain)
         result._model_as_stored = description, tensors
         return result

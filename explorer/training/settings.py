@@ -15,9 +15,7 @@ class TrainSettings(SeededSettings):
     norm: str = option("linf", "Norm of that budget.", of=NORMS)
     steps: int = option(7, "Attack steps of pgd.", low=1)
     sigma: float = option(0.25, "Noise level of gaussian, in pixel units.", low=0)
-    token_drop: float = option(
-        0.0, "For a ViT: each batch loses up to this share of patches.", low=0, high=0.95
-    )
+    token_drop: float = option(0.0, "For a ViT: each batch loses up to this share of patches.", low=0, high=0.95)
     flip: bool | None = option(None, "Mirror images at random: on for colour images, off for grey ones.")
     validation: float = option(0.02, "Share of the images held out for validation.", low=0, high=0.5)
     precision: str = option("float32", "Arithmetic of the training passes.", of=("float32", "bfloat16"))

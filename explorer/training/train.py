@@ -58,13 +58,12 @@ def run_training(
     draws = stream(settings.seed, "training")
     training, validation = split_off_validation(images, math.ceil(settings.validation * len(images)), draws)
     with global_draws(draws):
-        model = (
-            _copy_of(given, images) if given else _new_model(str(architecture), images, choose_device(device))
-        )
+        model = _copy_of(given, images) if given else _new_model(str(architecture), images, choose_device(device))
     learner = Learner(model, training, settings, draws)
     history: list[dict[str, float]] = []
     warnings = list(images.warnings)
-    kept_epoch, kept_weights = 0, {}
+    kept_epoch = 0
+    kept_weights: dict[str, Any] = {}
 
     def so_far() -> TrainingResult:
         network = private_copy(model.network).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
@@ -112,16 +111,12 @@ def _new_model(architecture: str, images: ImageSet, device: torch.device) -> Cla
     std, mean = torch.std_mean(images.images, dim=(0, 2, 3))
     spec = InputSpec(channels, size, mean.tolist(), std.clamp_min(0.01).tolist())
     network = build_network(blueprint)
-    return Classifier(
-        network, name=architecture, spec=spec, device=device, classes=images.classes, blueprint=blueprint
-    )
+    return Classifier(network, name=architecture, spec=spec, device=device, classes=images.classes, blueprint=blueprint)
 
 
 def _copy_of(model: Classifier, images: ImageSet) -> Classifier:
     assert images.labels is not None
     outputs = model.runner(images.images.shape[1:]).class_count
     if images.labels.max() >= outputs:
-        raise InputError(
-            f"The labels go up to {int(images.labels.max())}, but the model has {outputs} classes."
-        )
+        raise InputError(f"The labels go up to {int(images.labels.max())}, but the model has {outputs} classes.")
     return model.but(network=private_copy(model.network), head=None)

@@ -1,0 +1,120 @@
+"""The real `panel serve explorer` in Chromium, with every other host unreachable."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from explorer.core.assets import ASSETS
+from tests.browser import CHROMIUM, browsing, new_page, serving
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium or Chrome on the PATH")
+expect.set_options(timeout=90_000)
+
+PLOTTED = """column => [...Bokeh.documents[0].all_models]
+    .filter(model => model.type == "ColumnDataSource" && column in model.data)
+    .map(model => Array.from(model.data[column], each => each.length ?? each))"""
+
+
+@pytest.fixture(scope="module")
+def opener():
+    with serving() as url, browsing() as browser:
+        yield url, browser
+
+
+@pytest.fixture
+def page(opener):
+    url, browser = opener
+    page = new_page(browser)
+    page.goto(url)
+    see(page, "Reverse attack, ")
+    yield page
+    assert page.problems == []
+    page.context.close()
+
+
+def see(page, text):
+    expect(page.get_by_text(text).first).to_be_visible()
+
+
+def click(page, role, name):
+    page.get_by_role(role, name=name, exact=True).click()
+
+
+def choose(page, menu, option):
+    page.get_by_role("combobox", name=menu).first.click()
+    click(page, "option", option)
+
+
+def wait_for_plot(page, column, condition):
+    page.wait_for_function(f"column => ({condition})(({PLOTTED})(column))", arg=column)
+
+
+def test_attack_opens_on_a_result_and_follows_every_control(page):
+    see(page, "PGD-20, L∞ ≤ 8/255, untargeted: it succeeds")
+    for name in ("Clean", "Attack ×16", "Adversarial", "Reversed"):
+        expect(page.get_by_role("img", name=name, exact=True)).to_be_visible()
+    page.get_by_role("slider").nth(0).press("ArrowRight")
+    see(page, "PGD-20, L∞ ≤ 8.5/255")
+    page.get_by_role("slider").nth(1).press("ArrowLeft")
+    see(page, "PGD-19")
+    page.get_by_role("slider").nth(0).press("Home")
+    click(page, "button", "Image 1: ship")
+    see(page, "it fails, and the model still says ship")
+    page.get_by_role("slider").nth(0).press("End")
+    choose(page, "Target", "frog")
+    see(page, "targeted: it succeeds, turning ship into frog")
+    click(page, "button", "L2")
+    click(page, "button", "FGSM")
+    see(page, "FGSM, L2 ≤ 2, targeted")
+
+
+def test_causes_by_occlusion_and_by_token_removal(page):
+    click(page, "tab", "Causes")
+    see(page, "Occlusion: this model has no tokens")
+    choose(page, "Model", "cifar10-vit")
+    see(page, "Token removal")
+    expect(page.get_by_role("row", name="Total variation")).to_have_text(re.compile(r"(\d\.\d{3}){3}"))
+    wait_for_plot(page, "image", "sources => sources.filter(each => each[0] == 64).length == 3")
+
+
+def test_certify_grows_a_live_curve(page):
+    click(page, "tab", "Certify")
+    see(page, "Recorded: cifar10-smooth")
+    click(page, "button", "Certify the images")
+    see(page, re.compile(r"\d+ of 20 images"))
+    see(page, re.compile(r"^20 images of cifar10-sample"))
+    wait_for_plot(page, "certified", "curves => curves.filter(each => each.length > 10 && each[0] > 0.4).length == 2")
+
+
+def test_search_runs_live_beside_the_sliders_and_can_be_cancelled(page):
+    click(page, "tab", "Search")
+    see(page, "Recorded run: 141 of 141")
+    click(page, "button", "Search on MNIST")
+    see(page, re.compile(r"Searching: \d+%, about .* left"))
+    click(page, "tab", "Attack")
+    page.get_by_role("slider").nth(0).press("ArrowLeft")
+    see(page, "PGD-20, L∞ ≤ 7.5/255")
+    click(page, "tab", "Search")
+    see(page, re.compile(r"Live run: [1-9]\d of 141"))
+    click(page, "button", "Cancel")
+    see(page, "Cancelled. What was finished is shown.")
+    wait_for_plot(page, "reward", "([rewards]) => rewards.length >= 10 && rewards.length < 141")
+    page.get_by_role("slider").nth(3).press("Home")
+    click(page, "button", "Search on MNIST")
+    see(page, "Live run: 53 of 53 evaluations; 1 of 531,441")
+
+
+def test_uploads_and_errors(page):
+    upload = page.locator("input[type=file]")
+    upload.set_input_files({"name": "<b>notes.png", "mimeType": "image/png", "buffer": b"just text"})
+    expect(page.get_by_role("alert")).to_contain_text("Could not read <b>notes.png")
+    upload.set_input_files(ASSETS / "images" / "photos" / "chelsea.png")
+    expect(page.get_by_role("button", name="Image chelsea.png")).to_be_visible()
+    see(page, "With no label, the clean prediction stands in.")
+    choose(page, "Model", "another timm model…")
+    page.get_by_role("textbox").fill("resnet_18")
+    page.get_by_role("textbox").press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("timm has no model named 'resnet_18'")
+    choose(page, "Model", "cifar10-robust")
+    see(page, "Reverse attack, ")

@@ -1,0 +1,43 @@
+import torch
+
+import explorer as ex
+from explorer.cli import main
+
+
+def test_a_command_gives_what_python_gives_and_its_result_can_be_passed_on(tmp_path, capsys):
+    saved = str(tmp_path / "attack.safetensors")
+    assert (
+        main(
+            [
+                "attack",
+                "cifar10-robust",
+                "cifar10-sample",
+                "--eps",
+                "4/255",
+                "--limit",
+                "3",
+                "--output",
+                saved,
+            ]
+        )
+        == 0
+    )
+    expected = ex.attack("cifar10-robust", ex.load_images("cifar10-sample", limit=3), eps=4 / 255)
+    assert torch.equal(ex.load_result(saved).images, expected.images)
+    assert ex.load_result(saved).command.startswith("explorer attack cifar10-robust")
+    assert main(["reverse", "cifar10-robust", saved, "--steps", "2"]) == 0
+    assert "After PGD-20, L∞ ≤ 4/255" in capsys.readouterr().out
+
+
+def test_a_trained_model_gets_a_head_and_is_certified(tmp_path, capsys):
+    model = str(tmp_path / "digits.safetensors")
+    assert main(["train", "mnist-sample", "--limit", "64", "--epochs", "1", "--output", model]) == 0
+    assert main(["fit-reverser", model, "mnist-sample", "--limit", "16", "--updates", "2", "--output", model]) == 0
+    assert ex.load_model(model).head is not None
+    assert main(["certify", model, "mnist-sample", "--limit", "2", "--n", "50", "--decide-at", "0", "0.1"]) == 0
+    assert "at radius 0.1" in capsys.readouterr().out
+
+
+def test_bad_input_is_one_sentence(capsys):
+    assert main(["attack", "cifar10-robust", "cifar10-sample", "--eps", "8"]) == 2
+    assert capsys.readouterr().err.endswith("did you mean 8/255?\n")

@@ -1,0 +1,77 @@
+"""What every method and every result promises."""
+
+import copy
+import subprocess
+import sys
+from dataclasses import fields
+
+import holoviews as hv
+import pytest
+import torch
+
+import explorer as ex
+from explorer.core.device import available_devices
+from tests.known import pixels, small_cnn, tiny_vit
+
+METHODS = {
+    "attack": lambda model, images: ex.attack(model, images, eps=0.02, steps=3, target="random"),
+    "reverse": lambda model, images: ex.reverse(ex.fit_reverser(model, images, updates=2), images, steps=2),
+    "causal_effects": ex.causal_effects,
+    "certify": lambda model, images: ex.certify(model, images, n=100),
+    "train": lambda model, images: ex.train(images, "fast", architecture=model, epochs=2),
+    "search": lambda _, images: ex.search(images, rounds=1, warmup=0, updates=1, cells=1, nodes=1, channels=2),
+}
+
+
+def labelled():
+    return ex.load_images(pixels(12), labels=torch.arange(12) % 3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_users_objects_come_back_unchanged(method):
+    network, images = small_cnn().train(), labelled()
+    network[2].eval()
+    weights, random_state = copy.deepcopy(network.state_dict()), torch.get_rng_state()
+    METHODS[method](network, images)
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert all(torch.equal(weights[name], value) for name, value in network.state_dict().items())
+    assert [each.training for each in network] == [True, True, False, True, True, True, True]
+    assert all(each.grad is None and each.requires_grad for each in network.parameters())
+    assert torch.equal(images.images, pixels(12))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_results_repeat_save_reopen_and_draw(method, tmp_path):
+    result = METHODS[method](small_cnn(), labelled())
+    with torch.inference_mode():
+        again = METHODS[method](small_cnn(), labelled())
+    reopened = ex.load_result(ex.load_result(result.save(tmp_path / "a")).save(tmp_path / "b"))
+    assert (
+        again.to_frame()
+        .drop(columns="seconds", errors="ignore")
+        .equals(result.to_frame().drop(columns="seconds", errors="ignore"))
+    )
+    for name in {each.name for each in fields(result)} - {"model"}:
+        kept, original = getattr(reopened, name), getattr(result, name)
+        if isinstance(original, torch.Tensor):
+            torch.testing.assert_close(kept, original, rtol=0, atol=0, equal_nan=True)
+        else:
+            assert kept == original
+    assert repr(reopened) == repr(result)
+    assert hv.render(reopened.plot()).references()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_methods_run_on_an_accelerator(method, device):
+    if device not in available_devices():
+        pytest.skip(f"needs {device}")
+    for network in (small_cnn(), tiny_vit()):
+        result = METHODS[method](ex.load_model(network, device=device), labelled())
+        assert all(each.is_cpu for each in vars(result).values() if isinstance(each, torch.Tensor))
+        assert next(network.parameters()).is_cpu
+
+
+def test_importing_the_package_and_its_options_loads_neither_torch_nor_panel():
+    check = "import sys, explorer.cli; assert not {'torch', 'panel'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
