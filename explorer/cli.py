@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import explorer as ex
-from explorer.attacks.settings import AttackSettings
-from explorer.causal.settings import EffectSettings
+from explorer.attacks.settings import AttackSettings, BudgetSettings, EvaluateSettings, LandscapeSettings
+from explorer.causal.settings import AttributionSettings, EffectSettings
 from explorer.core.errors import InputError
 from explorer.core.options import Settings
 from explorer.nas.settings import SearchSettings
@@ -20,6 +20,11 @@ from explorer.training.settings import TrainSettings
 
 _VERBS: dict[str, tuple[type[Settings], str]] = {
     "attack": (AttackSettings, "Look for adversarial images."),
+    "evaluate": (EvaluateSettings, "Measure robust accuracy under a cascade of attacks."),
+    "load-adversarial": (BudgetSettings, "Judge adversarial images that were made elsewhere."),
+    "export": (Settings, "Write a saved attack as PNG files, arrays and a table."),
+    "loss-landscape": (LandscapeSettings, "Map the loss around the images of a saved attack."),
+    "attributions": (AttributionSettings, "Attribute predictions to pixels."),
     "reverse": (ReverseSettings, "Run the reverse attack."),
     "fit-reverser": (FitSettings, "Fit a contrastive head, and save the model with it."),
     "causal-effects": (EffectSettings, "Measure each patch's effect."),
@@ -28,6 +33,7 @@ _VERBS: dict[str, tuple[type[Settings], str]] = {
     "train": (TrainSettings, "Train a classifier."),
 }
 _WITHOUT_MODEL = ("search", "train")
+_ON_SAVED_ATTACKS = ("export", "loss-landscape")
 _MAKING_MODELS = ("train", "fit-reverser")
 
 
@@ -63,6 +69,11 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--output", required=verb in _MAKING_MODELS, help="The file to save to.")
         _add_options(each, settings)
     verbs.choices["attack"].add_argument("--target", help="A class index or name, random or least-likely.")
+    verbs.choices["evaluate"].add_argument("--eps", nargs="+", help="The budget, or several for the curve.")
+    verbs.choices["evaluate"].add_argument("--numbers-only", action="store_true", help="Save without the images.")
+    verbs.choices["load-adversarial"].add_argument("adversarial", help="A folder, .npz or Parquet file.")
+    verbs.choices["load-adversarial"].add_argument("--target", help="The class that the attack aimed at.")
+    verbs.choices["export"].add_argument("folder", help="A new folder.")
     verbs.choices["attack"].add_argument("--surrogate", help="Make the images on this other model.")
     verbs.choices["causal-effects"].add_argument("--explain", help="predicted, label, or a class index or name.")
     verbs.choices["certify"].add_argument("--decide-at", nargs="+", help="Stop once these radii are decided.")
@@ -87,16 +98,11 @@ def _run(verb: str, given: dict[str, Any], command: str) -> None:
     output = given.pop("output", None)
     if output is not None and Path(output).is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
-    from explorer.data.load import load_for_fitting
-
+    numbers_only = given.pop("numbers_only", False)
+    if isinstance(given.get("eps"), list) and len(given["eps"]) == 1:
+        given["eps"] = given["eps"][0]
     model = None if verb in _WITHOUT_MODEL else ex.load_model(given.pop("model"), device=given.pop("device", None))
-    source = given.pop("images")
-    if source.endswith(".safetensors"):
-        source = ex.load_result(source)
-    reading = {name: given.pop(name) for name in ("split", "limit") if name in given}
-    learns = verb in (*_WITHOUT_MODEL, *_MAKING_MODELS) and "split" not in reading
-    fitted_to = model or (given["architecture"] if "/" in given.get("architecture", "") else None)
-    images = (load_for_fitting if learns else ex.load_images)(source, model=fitted_to, **reading)
+    images = _images(verb, given, model)
     result = getattr(ex, verb.replace("-", "_"))(*([] if model is None else [model]), images, **given)
     print(result)
     if verb == "fit-reverser":
@@ -106,7 +112,26 @@ def _run(verb: str, given: dict[str, Any], command: str) -> None:
     if verb == "train":
         result.model.card["command"] = command
     if output is not None:
-        print(f"Saved {result.save(output)}")
+        print(f"Saved {(result.without_images() if numbers_only else result).save(output)}")
+
+
+def _images(verb: str, given: dict[str, Any], model: Any) -> Any:
+    """Takes the options that choose the images out of `given`."""
+    from explorer.attacks.result import AttackResult
+    from explorer.data.load import load_for_fitting
+    from explorer.training.train import ARCHITECTURES
+
+    source, reading = given.pop("images"), {name: given.pop(name) for name in ("split", "limit") if name in given}
+    if source.endswith(".safetensors") or verb in _ON_SAVED_ATTACKS:
+        result = ex.load_result(source)
+        if not reading:
+            return result
+        rows = len(ex.load_images(result, **reading))
+        return result[:rows] if isinstance(result, AttackResult) else ex.load_images(result, **reading)
+    if given.get("architecture", ARCHITECTURES[0]) not in ARCHITECTURES:
+        model = given["architecture"] = ex.load_model(given["architecture"], device=given.get("device"))
+    learns = verb in (*_WITHOUT_MODEL, *_MAKING_MODELS) and "split" not in reading
+    return (load_for_fitting if learns else ex.load_images)(source, model=model, **reading)
 
 
 def _serve(port: int, show: bool, share: bool) -> int:

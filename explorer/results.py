@@ -1,6 +1,8 @@
 """`load_result`: reopen whatever `result.save` wrote."""
 
-from explorer.attacks.result import AttackResult
+from explorer.attacks.landscape import LandscapeResult
+from explorer.attacks.result import AttackResult, EvaluationResult
+from explorer.causal.attributions import AttributionResult
 from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
 from explorer.core.result import Result
@@ -14,8 +16,11 @@ _KINDS: dict[str, type[Result]] = {
     each.kind: each
     for each in (
         AttackResult,
+        AttributionResult,
+        LandscapeResult,
         CertificationResult,
         EffectResult,
+        EvaluationResult,
         ReversalResult,
         SearchResult,
         TrainingResult,

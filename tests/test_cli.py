@@ -38,6 +38,21 @@ def test_a_trained_model_gets_a_head_and_is_certified(tmp_path, capsys):
     assert "at radius 0.1" in capsys.readouterr().out
 
 
+def test_an_evaluation_is_saved_exported_and_checked_again(tmp_path, capsys):
+    saved, subject = str(tmp_path / "report.safetensors"), ["cifar10-standard", "cifar10-sample", "--limit", "4"]
+    assert main(["evaluate", *subject, "--eps", "1/255", "8/255", "--output", saved]) == 0
+    assert ex.load_result(saved).robust_accuracy[1] == 0
+    assert main(["export", "cifar10-standard", saved, str(tmp_path / "out")]) == 0
+    assert len(list((tmp_path / "out" / "png").iterdir())) == len(ex.load_result(saved).failures)
+    assert (
+        main(["load-adversarial", *subject[:2], str(tmp_path / "out" / "arrays.npz"), "--limit", "4", "--eps", "8/255"])
+        == 0
+    )
+    assert "Accuracy under attack: 0.0% (0 of 4" in capsys.readouterr().out.split("Imported")[1]
+    assert main(["evaluate", *subject, "--eps", "8/255", "--numbers-only", "--output", saved]) == 0
+    assert (ex.load_result(saved).images.numel(), ex.load_result(saved).robust_accuracy) == (0, 0)
+
+
 def test_bad_input_is_one_sentence(capsys):
     assert main(["attack", "cifar10-robust", "cifar10-sample", "--eps", "8"]) == 2
     assert capsys.readouterr().err.endswith("did you mean 8/255?\n")

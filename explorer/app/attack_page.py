@@ -16,6 +16,7 @@ _INTRODUCTION = (
     "(Mao et al., 2021) then changes the image again, without knowing the label, so that random crops of it "
     "look alike to the model. Both changes are magnified, with grey for none; the blue bar is the label."
 )
+_PINNED = "This image comes from a finished run. Move a control in the sidebar to attack afresh."
 _NO_HEAD = "This model has no contrastive head. In Python, fit_reverser gives it one."
 
 
@@ -46,6 +47,7 @@ class AttackPage(Page):
             + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {_reversal_outcome(reversal)}"))
             + ("" if reversal is None else cards.paragraph(UNAWARE_ATTACKER, "muted"))
             + ("" if attack.labelled else cards.paragraph("With no label, the clean prediction stands in.", "muted"))
+            + ("" if attack.indices is None else cards.paragraph(_PINNED, "muted"))
             + cards.warnings(attack.warnings)
         )
 
@@ -54,6 +56,8 @@ def _attack_outcome(attack: AttackResult) -> str:
     label, prediction = attack.classes[attack.labels[0]], attack.classes[attack.predictions[0]]
     if attack.already_wrong[0]:
         return f"the model already missed this {label}, so it does not count as a success."
+    if not attack.within_budget[0]:
+        return "it is over budget, so it does not count as a success."
     if attack.success[0]:
         return f"it succeeds, turning {label} into {prediction}."
     if attack.targets is not None:

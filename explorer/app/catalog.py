@@ -56,3 +56,8 @@ def images_for(model_name: str) -> str:
 @cache
 def recorded(name: str) -> Result:
     return load_result(ASSETS / "recorded" / f"{name}.safetensors")
+
+
+def recorded_evaluation(model_name: str, norm: str) -> Result | None:
+    name = f"evaluate-{model_name}-{norm}"
+    return recorded(name) if name in (each.stem for each in (ASSETS / "recorded").iterdir()) else None

@@ -76,7 +76,7 @@ class CausesPage(Page):
 
     def _show(self, result: EffectResult, origins: list[str]) -> None:
         titles = _TITLES[: len(result)]
-        self.maps.object = effect_maps([(title, result, row) for row, title in enumerate(titles)], side=250)
+        self.maps.object = effect_maps(result, dict(enumerate(titles)), side=250)
         rows = [[text, *map(_number, getattr(result, name).tolist())] for name, text in _METRICS.items()]
         self.numbers.object = (
             cards.table(["", *titles], rows)

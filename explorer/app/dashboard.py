@@ -1,5 +1,6 @@
 """`Dashboard`: the whole app, for a server or a notebook."""
 
+from dataclasses import replace
 from typing import Any
 
 import panel as pn
@@ -8,15 +9,18 @@ import panel_material_ui as pmui
 from explorer.app.attack_page import AttackPage
 from explorer.app.causes_page import CausesPage
 from explorer.app.certify_page import CertifyPage
+from explorer.app.failures_page import FailuresPage
 from explorer.app.page import Page
 from explorer.app.search_page import SearchPage
 from explorer.app.sidebar import AttackControls, Sources
 from explorer.app.workspace import Workspace
+from explorer.attacks.result import AttackResult
+from explorer.core.errors import InputError
 from explorer.data.load import is_in_memory, load_images
 from explorer.models.load import ModelSource, load_model
 from explorer.plots.dispatch import load_plotting
 
-_PAGES: list[type[Page]] = [AttackPage, CausesPage, CertifyPage, SearchPage]
+_PAGES: list[type[Page]] = [AttackPage, FailuresPage, CausesPage, CertifyPage, SearchPage]
 _SIDEBAR_WIDTH = 270
 _THEME = {
     "light": {"palette": {"primary": {"main": "#1f5f99"}}},
@@ -29,14 +33,21 @@ class Dashboard(pn.viewable.Viewer):
 
     Args:
         model, images: As for `load_model` and `load_images`. They join the bundled ones in the menus.
+            The result of an attack or an evaluation opens with its clean and its adversarial images.
     """
 
     def __init__(self, model: ModelSource | None = None, images: Any = None) -> None:
         super().__init__()
         load_plotting()
         own_model = None if model is None else load_model(model)
+        own_attack = images if isinstance(images, AttackResult) else None
+        if own_attack is not None:
+            images = replace(own_attack, images=own_attack.clean, origin="")
+            own_attack = replace(own_attack, indices=None)
         own_images = None if images is None else load_images(images, model=None if is_in_memory(images) else own_model)
-        self.workspace = Workspace(own_model, own_images)
+        if own_attack is not None and (own_model is None or own_model.weights_hash() != own_attack.model_hash):
+            raise InputError(f"This result was made with {own_attack.model_name}. Pass that model, or result.images.")
+        self.workspace = Workspace(own_model, own_images, own_attack)
         self.sources, self.controls = Sources(self.workspace), AttackControls(self.workspace)
         self.pages: dict[str, Page] = {}
         self.tabs = pmui.TabMenu(items=[each.title for each in _PAGES], active=0, margin=(0, 10))

@@ -6,8 +6,8 @@ import panel as pn
 import panel_material_ui as pmui
 
 from explorer.app import catalog
-from explorer.app.widgets import menu, option_buttons, option_slider
-from explorer.app.workspace import UPLOADED, YOUR_IMAGES, YOUR_MODEL, Workspace
+from explorer.app.widgets import menu, option_buttons, option_menu, option_slider
+from explorer.app.workspace import STEPPED_METHODS, UPLOADED, YOUR_IMAGES, YOUR_MODEL, Workspace
 from explorer.attacks.settings import AttackSettings
 from explorer.core.device import available_devices
 from explorer.core.options import USUAL_BUDGETS, describe_distance
@@ -24,7 +24,6 @@ _TARGET_RULES = {
 }
 # The budget slider has the usual budget at this notch, and goes to four times as far.
 _USUAL_NOTCH = 8
-_GREY_BUDGETS = {"linf": 0.1, "l2": 1.0}
 
 
 class Sources(pn.viewable.Viewer):
@@ -100,9 +99,9 @@ class AttackControls(pn.viewable.Viewer):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace, view = workspace, workspace.view
-        self._budgets = USUAL_BUDGETS
-        self.method = option_buttons(AttackSettings, "method")
+        self.method = option_menu(AttackSettings, "method", "Attack")
         self.norm = option_buttons(AttackSettings, "norm")
+        self.norm.param.update(sizing_mode="fixed", width=84, margin=(7, 10, 7, 0))
         self.eps = option_slider(AttackSettings, "eps", "Budget ε", value=_USUAL_NOTCH, end=4 * _USUAL_NOTCH, step=0.5)
         self.steps = option_slider(AttackSettings, "steps", "Steps", value=view.steps, end=50)
         self.stride = option_slider(
@@ -119,8 +118,9 @@ class AttackControls(pn.viewable.Viewer):
         return pn.Column(kinds, self.eps, self.steps, self.stride, self.target, sizing_mode="stretch_width")
 
     def _changed(self, *_: Any) -> None:
-        norm = self.norm.value
-        eps = self._budgets[norm] * self.eps.value / _USUAL_NOTCH
+        norm, subject = self.norm.value, self.workspace.subject
+        usual = USUAL_BUDGETS[norm] if subject is None else subject.usual_budget(norm)
+        eps = usual * self.eps.value / _USUAL_NOTCH
         self.workspace.view.param.update(
             method=self.method.value,
             norm=norm,
@@ -129,14 +129,14 @@ class AttackControls(pn.viewable.Viewer):
             stride=self.stride.value,
             target=None if self.target.value == _UNTARGETED else self.target.value,
         )
-        self.eps.value_label = describe_distance(norm, eps) if self._budgets is USUAL_BUDGETS else f"{eps:.3g}"
+        self.eps.value_label = describe_distance(norm, eps) if usual == USUAL_BUDGETS[norm] else f"{eps:.3g}"
         self.stride.value_label = f"{self.stride.value:.3g} ε"
-        self.steps.disabled = self.stride.disabled = self.method.value == "fgsm"
+        self.steps.disabled = self.method.value not in STEPPED_METHODS
+        self.stride.disabled = self.method.value != "pgd"
 
     def _subject_changed(self, _: Any) -> None:
         if (subject := self.workspace.subject) is None:
             return
-        self._budgets = _GREY_BUDGETS if subject.images.images.shape[1] == 1 else USUAL_BUDGETS
         classes = subject.model.classes
         # ImageNet has two cranes, and a menu's entries must differ.
         repeats = len(set(classes)) < len(classes)

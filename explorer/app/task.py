@@ -99,6 +99,9 @@ class Task(pn.viewable.Viewer):
     def show_error(self, message: str) -> None:
         self._show(cards.paragraph(message, "error"))
 
+    def show_warnings(self, warnings: list[str]) -> None:
+        self._show(cards.warnings(warnings))
+
     def _abandon(self) -> None:
         if self._job is not None:
             self._job.cancelled = True

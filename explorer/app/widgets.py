@@ -5,10 +5,22 @@ from typing import Any
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.causal.attributions import METHOD_NAMES
 from explorer.core.options import Settings
 from explorer.plots import cards
 
-_LABELS = {"linf": "L∞", "l2": "L2", "pgd": "PGD", "fgsm": "FGSM"}
+_LABELS = {
+    "linf": "L∞",
+    "l2": "L2",
+    "pgd": "PGD",
+    "fgsm": "FGSM",
+    "apgd": "APGD",
+    "cw": "Carlini-Wagner",
+    "fmn": "FMN",
+    "square": "Square",
+    "noise": "Noise (control)",
+    **METHOD_NAMES,
+}
 
 
 def html_pane(content: str = "", **options: Any) -> pn.pane.HTML:
@@ -30,10 +42,17 @@ def option_slider(settings: type[Settings], name: str, label: str, **overrides: 
     return slider(label=label, **declared | layout | overrides)
 
 
-def option_buttons(settings: type[Settings], name: str) -> pmui.RadioButtonGroup:
+def _choices(settings: type[Settings], name: str) -> dict[str, Any]:
     option = settings.options()[name]
-    choices = {_LABELS.get(each, each): each for each in option.choices}
-    return pmui.RadioButtonGroup(options=choices, value=option.default, size="small", sizing_mode="stretch_width")
+    return {"options": {_LABELS.get(each, each): each for each in option.choices}, "value": option.default}
+
+
+def option_buttons(settings: type[Settings], name: str) -> pmui.RadioButtonGroup:
+    return pmui.RadioButtonGroup(**_choices(settings, name), size="small", sizing_mode="stretch_width", align="center")
+
+
+def option_menu(settings: type[Settings], name: str, label: str) -> pmui.Select:
+    return menu(label, **_choices(settings, name))
 
 
 def menu(label: str, options: Any, **overrides: Any) -> pmui.Select:

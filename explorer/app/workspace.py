@@ -13,6 +13,7 @@ from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import AttackSettings
 from explorer.core.classifier import Classifier
 from explorer.core.device import available_devices
+from explorer.core.options import USUAL_BUDGETS
 from explorer.data.image_set import ImageSet
 from explorer.data.inputs import open_inputs
 from explorer.data.load import load_images
@@ -22,6 +23,8 @@ from explorer.reversal.reverse import run_reversal
 from explorer.reversal.settings import ReverseSettings
 
 YOUR_MODEL, YOUR_IMAGES, UPLOADED = "your model", "your images", "uploaded"
+STEPPED_METHODS = ("pgd", "apgd", "fmn")
+_GREY_BUDGETS = {"linf": 0.1, "l2": 1.0}
 _DEFAULT_ATTACK = AttackSettings()
 
 
@@ -40,10 +43,15 @@ class View(param.Parameterized):
     target = param.Parameter(None)
 
     def attack_settings(self) -> AttackSettings:
-        chosen: dict[str, Any] = self.param.values()
-        stepping = {"steps": chosen["steps"], "step_size": chosen["stride"] * chosen["eps"]}
-        return AttackSettings.of(
-            method=self.method, norm=self.norm, eps=self.eps, **stepping if self.method == "pgd" else {}
+        view: dict[str, Any] = self.param.values()
+        return AttackSettings(
+            method=self.method,
+            norm=self.norm,
+            eps=self.eps,
+            steps=self.steps if self.method in STEPPED_METHODS else None,
+            step_size=view["stride"] * view["eps"] if self.method == "pgd" else None,
+            # Thousands of queries past the first flip would only keep the visitor waiting.
+            stop_early=self.method == "square",
         )
 
 
@@ -54,6 +62,10 @@ class Subject:
     model: Classifier
     images: ImageSet
 
+    def usual_budget(self, norm: str) -> float:
+        """Digits are studied at larger budgets than photographs."""
+        return (_GREY_BUDGETS if self.images.images.shape[1] == 1 else USUAL_BUDGETS)[norm]
+
 
 class Workspace(param.Parameterized):
     """Loading leads to the attack, and that to the reversal. Each is None until it matches the view."""
@@ -62,9 +74,13 @@ class Workspace(param.Parameterized):
     attack: AttackResult | None = param.Parameter(None)  # type: ignore[assignment]
     reversal: ReversalResult | None = param.Parameter(None)  # type: ignore[assignment]
 
-    def __init__(self, own_model: Classifier | None, own_images: ImageSet | None) -> None:
+    def __init__(
+        self, own_model: Classifier | None, own_images: ImageSet | None, own_attack: AttackResult | None
+    ) -> None:
         super().__init__()
-        self.own_model, self.own_images = own_model, own_images
+        self.own_model, self.own_images, self._own_attack = own_model, own_images, own_attack
+        self.pinned: AttackResult | None = None
+        """A finished attack on the subject's images, shown in place of the sidebar's until a control moves."""
         self._uploads: list[tuple[str, bytes]] = []
         self.view = View(device=own_model.device.type if own_model else available_devices()[0])
         if own_model is not None:
@@ -76,6 +92,17 @@ class Workspace(param.Parameterized):
         self.reversing = Task(Lane.FOLLOWING, "Reversing")
         self.view.param.watch(self._choice_changed, [name for name in View.param if name != "name"])
 
+    @property
+    def given_attack(self) -> AttackResult | None:
+        """The result that the dashboard was opened on, while its model and images are the ones chosen."""
+        return self._own_attack if (self.view.model, self.view.images) == (YOUR_MODEL, YOUR_IMAGES) else None
+
+    def pin(self, attack: AttackResult, index: int) -> None:
+        self.pinned = attack
+        if self.view.index == index:
+            self._start_attack()
+        self.view.index = index
+
     def upload(self, files: list[tuple[str, bytes]]) -> None:
         self._uploads = files
         if self.view.images == UPLOADED:
@@ -86,12 +113,15 @@ class Workspace(param.Parameterized):
     def _choice_changed(self, *events: Any) -> None:
         if any(event.name in ("model", "images", "device") for event in events):
             self.load()
-        else:
-            self._start_attack()
+            return
+        if any(event.name != "index" for event in events):
+            self.pinned = None
+        self._start_attack()
 
     def load(self) -> None:
         self.attacking.stop()
         self.reversing.stop()
+        self.pinned = None
         self.param.update(subject=None, attack=None, reversal=None)
         chosen = self.view.model, self.view.images, self.view.device
         self.loading.start(in_one_step(lambda: self._open(*chosen)), self._loaded)
@@ -116,6 +146,7 @@ class Workspace(param.Parameterized):
         if self.view.index >= len(subject.images):
             self.view.index = 0
         self.subject = subject
+        self.pinned = self.given_attack
         self._start_attack()
 
     def _start_attack(self) -> None:
@@ -123,6 +154,10 @@ class Workspace(param.Parameterized):
             return
         self.reversing.stop()
         view, subject = self.view, self.subject
+        if self.pinned is not None and view.index < len(self.pinned):
+            self.attacking.stop()
+            self._attacked(self.pinned[view.index])
+            return
         run = run_attack(subject.model, subject.images[view.index], view.attack_settings(), view.target)
         self.attacking.start(run, self._attacked, on_failure=lambda: self.param.update(attack=None, reversal=None))
 
@@ -130,5 +165,5 @@ class Workspace(param.Parameterized):
         assert self.subject is not None
         self.param.update(attack=attack, reversal=None)
         if self.subject.model.head is not None:
-            run = run_reversal(self.subject.model, attack, ReverseSettings(norm=self.view.norm))
+            run = run_reversal(self.subject.model, attack, ReverseSettings(norm=attack.settings["norm"]))
             self.reversing.start(run, lambda reversal: self.param.update(reversal=reversal))

@@ -1,6 +1,6 @@
 """What an attack is after, and the one function that says whether it got there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -9,8 +9,9 @@ from torch import Tensor
 from explorer.core.ball import Ball
 from explorer.core.draws import image_streams
 from explorer.core.runner import Runner
-from explorer.core.scores import log_odds
-from explorer.data.inputs import Chunk
+from explorer.core.scores import log_odds, margin
+from explorer.data.inputs import Chunk, Inputs
+from explorer.data.labels import read_classes
 
 TARGET_RULES = ("random", "least-likely")
 
@@ -21,13 +22,33 @@ class Goal:
 
     labels: Tensor
     targets: Tensor | None = None
+    aims: Tensor | None = None
+    """Classes that the loss steers towards, while any wrong class still meets the goal."""
+    loss_name: str = "margin"
 
     def __getitem__(self, rows: Any) -> "Goal":
-        return Goal(self.labels[rows], None if self.targets is None else self.targets[rows])
+        classes = {name: each[rows] for name, each in vars(self).items() if isinstance(each, Tensor)}
+        return replace(self, **classes)  # type: ignore[arg-type]
+
+    def shortfall(self, logits: Tensor) -> Tensor:
+        """The margin still to be made up; below 0 the goal is met."""
+        return margin(logits, self.labels) if self.targets is None else -margin(logits, self.targets)
 
     def loss(self, logits: Tensor) -> Tensor:
-        """Lower is better for the attacker. It descends along cross-entropy's gradient, but never saturates."""
-        return log_odds(logits, self.labels) if self.targets is None else -log_odds(logits, self.targets)
+        """Lower is better for the attacker."""
+        if self.loss_name == "ce":
+            # Log-odds descend along cross-entropy's gradient, but never saturate.
+            return log_odds(logits, self.labels) if self.targets is None else -log_odds(logits, self.targets)
+        if self.aims is None:
+            lead = self.shortfall(logits)
+        else:
+            lead = (logits.gather(1, self.labels[:, None]) - logits.gather(1, self.aims[:, None]))[:, 0]
+        # DLR (Croce and Hein, 2020) divides by the spread of the top logits, and needs enough classes for that.
+        ranks = 3 if self.targets is None and self.aims is None else 4
+        if self.loss_name == "margin" or logits.shape[1] < ranks:
+            return lead
+        top = logits.topk(ranks).values
+        return lead / (top[:, 0] - top[:, 2:].mean(1) + 1e-12)
 
     def is_met(self, logits: Tensor) -> Tensor:
         predictions = logits.argmax(1)
@@ -35,31 +56,44 @@ class Goal:
         return met if self.targets is None else met & (predictions == self.targets)
 
 
-def choose_goal(chunk: Chunk, target: Tensor | str | None, seed: int) -> Goal:
-    """`target` is a class for each image of the whole set, or one of `TARGET_RULES`."""
+def read_target(target: Any, inputs: Inputs) -> Tensor | str | None:
+    """A class for each image of the whole set, one of `TARGET_RULES`, or None."""
+    if target is None or (isinstance(target, str) and target in TARGET_RULES):
+        return target
+    return read_classes("target", target, inputs.model.classes, len(inputs.images))
+
+
+def choose_targets(chunk: Chunk, target: Tensor | str | None, seed: int) -> Tensor | None:
     if target is None:
-        return Goal(chunk.labels)
+        return None
     if isinstance(target, Tensor):
-        return Goal(chunk.labels, target[chunk.rows].to(chunk.labels.device))
+        return target[chunk.rows].to(chunk.labels.device)
     if target == "least-likely":
-        return Goal(chunk.labels, chunk.logits.scatter(1, chunk.labels[:, None], torch.inf).argmin(1))
+        return chunk.logits.scatter(1, chunk.labels[:, None], torch.inf).argmin(1)
     classes = chunk.logits.shape[1]
     shifts = [torch.randint(1, classes, (), generator=each) for each in image_streams(chunk.images, seed, "target")]
-    return Goal(chunk.labels, (chunk.labels + torch.stack(shifts).to(chunk.labels.device)) % classes)
+    return (chunk.labels + torch.stack(shifts).to(chunk.labels.device)) % classes
 
 
 def judge(runner: Runner, ball: Ball, chunk: Chunk, goal: Goal, images: Tensor) -> dict[str, Tensor]:
-    """Measure success and distance from the returned images alone: an attack does not grade itself."""
+    """Measure success and distance from the returned images alone: an attack does not grade itself.
+
+    Returns the per-image fields of an `AttackResult`.
+    """
     distance = ball.length(images - chunk.images)
     logits = chunk.logits.clone()
     if (moved := distance != 0).any():
-        logits[moved] = runner.logits(images[moved])
-    already_wrong = chunk.logits.argmax(1) != goal.labels
+        logits[moved] = runner.verdict(images[moved])
+    already_wrong, within_budget = chunk.logits.argmax(1) != goal.labels, ball.contains(chunk.images, images)
     return {
+        "clean": chunk.images,
+        "clean_logits": chunk.logits,
         "images": images,
         "logits": logits,
         "predictions": logits.argmax(1).masked_fill(logits.isnan().any(1), -1),
         "distance": distance,
+        "within_budget": within_budget,
         "already_wrong": already_wrong,
-        "success": ~already_wrong & ball.contains(chunk.images, images) & goal.is_met(logits),
+        "success": ~already_wrong & within_budget & goal.is_met(logits),
+        **({} if goal.targets is None else {"targets": goal.targets}),
     }

@@ -1,85 +1,101 @@
-"""FGSM (Goodfellow et al., 2015) and PGD (Madry et al., 2018)."""
+"""Attacks within a fixed budget: FGSM, PGD and APGD, and random noise as their control."""
 
-from collections.abc import Iterator
+import math
 
 import torch
 from torch import Tensor
 
-from explorer.attacks.goal import Goal
+from explorer.attacks.attempt import Attempt, Work
 from explorer.attacks.settings import AttackSettings
-from explorer.core.ball import Ball
-from explorer.core.descent import Position, Slope, descend
-from explorer.core.draws import image_streams
-from explorer.core.runner import Runner
+from explorer.core.ball import per_image
+from explorer.core.descent import Position, Slope, Step, descend, fixed_steps
 
 
-class Attempt:
-    """An attack on one chunk. For each image it keeps the best point seen: one that fools, at the lowest loss."""
-
-    def __init__(self, runner: Runner, clean: Tensor, goal: Goal, settings: AttackSettings) -> None:
-        assert settings.eps is not None
-        self.runner, self.clean, self.goal, self.settings = runner, clean, goal, settings
-        self.ball = Ball(settings.norm, settings.eps)
-        self.best = clean.clone()
-        self.best_loss = clean.new_full((len(clean),), torch.inf)
-        self.fooled = torch.zeros_like(self.best_loss, dtype=torch.bool)
-        self.blind = torch.zeros_like(self.fooled)
-        """Images whose last gradient was zero or NaN."""
-
-    def consider(self, position: Position, logits: Tensor) -> Tensor:
-        """Keep the points that beat the best so far, and say which images they fool."""
-        rows, goal = position.rows, self.goal[position.rows]
-        loss, fools, fooled = goal.loss(logits), goal.is_met(logits), self.fooled[rows]
-        better = torch.where(fools == fooled, loss < self.best_loss[rows], fools)
-        self.best[rows] = torch.where(better.view(-1, 1, 1, 1), position.points, self.best[rows])
-        self.best_loss[rows] = torch.where(better, loss, self.best_loss[rows])
-        self.fooled[rows] = fooled | fools
-        return fools
-
-    def gradient(self, position: Position) -> tuple[Tensor, Tensor]:
-        """The logits and the loss's gradient, each the mean over `eot` passes."""
-        goal = self.goal[position.rows]
-        logits, gradient = self.runner.gradient(position.points, lambda logits, rows: goal[rows].loss(logits))
-        for count in range(2, self.settings.eot + 1):
-            more = self.runner.gradient(position.points, lambda logits, rows: goal[rows].loss(logits))
-            logits, gradient = logits.lerp(more[0], 1 / count), gradient.lerp(more[1], 1 / count)
-        self.blind[position.rows] = ~(gradient.abs().amax((1, 2, 3)) > 0)
-        return logits, gradient
-
-    def slope(self, position: Position) -> Slope:
-        logits, gradient = self.gradient(position)
-        fools = self.consider(position, logits)
-        return Slope(gradient, fools if self.settings.stop_early else None)
-
-    def unfinished(self) -> Tensor:
-        return (~self.fooled if self.settings.stop_early else torch.ones_like(self.fooled)).nonzero()[:, 0]
-
-
-def fgsm(attempt: Attempt) -> Iterator[float]:
-    if len(rows := attempt.unfinished()):
-        clean = attempt.clean[rows]
-
-        def slope(position: Position) -> Slope:
-            return Slope(attempt.gradient(position)[1])
-
-        (end,) = descend(slope, attempt.ball, clean, Position(rows, clean), steps=1, step_size=attempt.ball.eps)
-        attempt.best[rows] = end.points
+def fgsm(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
+    """Goodfellow, Shlens and Szegedy (2015). It returns its one step, even where that does no harm."""
+    rows = attempt.unfinished()
+    start = Position(rows, attempt.clean[rows])
+    rule = fixed_steps(settings.radius)
+    (end,) = descend(lambda at: Slope(attempt.gradient(at)[1]), attempt.ball, start.points, start, steps=1, rule=rule)
+    attempt.best[rows] = end.points
     yield 1.0
 
 
-def pgd(attempt: Attempt) -> Iterator[float]:
-    settings = attempt.settings
-    assert settings.steps is not None and settings.step_size is not None
-    for restart in range(settings.restarts):
-        if len(rows := attempt.unfinished()) == 0:
-            return
-        clean = attempt.clean[rows]
-        position = Position(rows, attempt.ball.sample(clean, image_streams(clean, settings.seed, f"start {restart}")))
-        path = descend(attempt.slope, attempt.ball, clean, position, steps=settings.steps, step_size=settings.step_size)
-        for step, position in enumerate(path, 1):  # noqa: B007 (the last position is judged below)
-            yield (restart + step / settings.steps) / settings.restarts
-        if len(position.rows):
-            attempt.consider(position, attempt.runner.logits(position.points))
+def pgd(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
+    """Madry et al. (2018)."""
+    assert settings.step_size is not None
+    start = attempt.random_start(f"start {restart}")
+    yield from attempt.follow(start, settings.step_count, fixed_steps(settings.step_size))
 
 
-METHODS = {"fgsm": fgsm, "pgd": pgd}
+def noise(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
+    """The whole budget, spent in a random direction."""
+    for draw in range(settings.step_count):
+        if len(attempt.unfinished()):
+            attempt.query(attempt.random_start(f"noise {restart} {draw}", extreme=True))
+        yield (draw + 1) / settings.step_count
+
+
+def apgd(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
+    """Croce and Hein (2020)."""
+    start = attempt.random_start(f"start {restart}", extreme=attempt.ball.norm == "l2")
+    yield from attempt.follow(start, settings.step_count, AutoSteps(attempt, settings.step_count))
+
+
+class AutoSteps:
+    """APGD's rule: momentum, and a step that halves and returns to the best point whenever progress stalls."""
+
+    def __init__(self, attempt: Attempt, steps: int) -> None:
+        self.attempt, self.checkpoints = attempt, checkpoints(steps)
+        self.previous, self.best, self.best_gradient = (torch.zeros_like(attempt.clean) for _ in range(3))
+        self.last_loss, self.best_loss, self.checked_loss = (
+            torch.full_like(attempt.slack, torch.inf) for _ in range(3)
+        )
+        self.size = torch.full_like(attempt.slack, 2.0)
+        self.gains = torch.zeros_like(attempt.slack)
+        self.just_halved = torch.ones_like(attempt.fooled)
+
+    def __call__(self, step: Step) -> Tensor:
+        self._record(step)
+        rows = step.rows
+        momentum = step.points - self.previous[rows] if step.number else torch.zeros_like(step.points)
+        if step.number in self.checkpoints:
+            stalled = per_image(self._halve_where_stalled(rows, self.checkpoints[step.number]))
+            momentum = torch.where(stalled, 0, momentum)
+            step = step._replace(
+                points=torch.where(stalled, self.best[rows], step.points),
+                gradient=torch.where(stalled, self.best_gradient[rows], step.gradient),
+            )
+        self.previous[rows] = step.points
+        plain = step.ball.project(step.centres, step.downhill(per_image(self.size[rows]) * step.ball.radius))
+        return step.points.lerp(plain, 0.75).add_(momentum, alpha=0.25) if step.number else plain
+
+    def _record(self, step: Step) -> None:
+        rows = step.rows
+        loss = self.attempt.goal[rows].loss(self.attempt.latest_logits[rows])
+        if step.number:
+            self.gains[rows] += loss < self.last_loss[rows]
+        better = (loss < self.best_loss[rows]) | (step.number == 0)
+        self.last_loss[rows], self.best_loss[rows] = loss, torch.where(better, loss, self.best_loss[rows])
+        self.best[rows] = torch.where(per_image(better), step.points, self.best[rows])
+        self.best_gradient[rows] = torch.where(per_image(better), step.gradient, self.best_gradient[rows])
+
+    def _halve_where_stalled(self, rows: Tensor, interval: int) -> Tensor:
+        oscillates = self.gains[rows] < 0.75 * interval
+        no_better = ~self.just_halved[rows] & (self.best_loss[rows] >= self.checked_loss[rows])
+        stalled = oscillates | no_better
+        self.size[rows] *= 1 - 0.5 * stalled
+        self.just_halved[rows], self.checked_loss[rows] = stalled, self.best_loss[rows]
+        self.gains.zero_()
+        return stalled
+
+
+def checkpoints(steps: int) -> dict[int, int]:
+    """The steps at which APGD looks back, each with how far: 22% of the run at first, and 6% in the end."""
+    found, last, reached, stretch = {}, 0, 22, 22
+    while reached < 100:
+        if (number := math.ceil(reached * steps / 100)) > last:
+            found[number], last = number - last, number
+        stretch = max(stretch - 3, 6)
+        reached += stretch
+    return found

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from explorer.core.ball import Ball
 
+# Asking which images are finished makes the host wait for an accelerator, so there it is asked rarely.
+_STEPS_BETWEEN_CHECKS = 5
+
 
 class Position(NamedTuple):
     """The images still moving: their rows in the caller's batch, and where they are."""
@@ -27,24 +30,41 @@ class Slope(NamedTuple):
     finished: Tensor | None = None
 
 
+class Step(NamedTuple):
+    """What a step rule sees. Each field has a row for each image still moving."""
+
+    number: int
+    rows: Tensor
+    points: Tensor
+    gradient: Tensor
+    centres: Tensor
+    ball: Ball
+
+    def downhill(self, size: float | Tensor) -> Tensor:
+        return self.points - self.ball.steepest(self.gradient).mul_(size)
+
+
+StepRule = Callable[[Step], Tensor]
+"""Proposes the next points, which the loop then projects."""
+
+
+def fixed_steps(size: float) -> StepRule:
+    return lambda step: step.downhill(size)
+
+
 def descend(
-    objective: Callable[[Position], Slope],
-    ball: Ball,
-    centres: Tensor,
-    start: Position,
-    *,
-    steps: int,
-    step_size: float,
+    objective: Callable[[Position], Slope], ball: Ball, centres: Tensor, start: Position, *, steps: int, rule: StepRule
 ) -> Iterator[Position]:
-    """Lower the objective inside the ball by steepest steps, yielding the position after each."""
+    """Lower the objective inside the ball, yielding the position after each step."""
     rows, points = start
-    for _ in range(steps):
+    for number in range(steps):
         gradient, finished = objective(Position(rows, points))
-        if finished is not None and finished.any():
-            moving = ~finished
-            rows, points, centres, gradient = rows[moving], points[moving], centres[moving], gradient[moving]
+        if finished is not None and (points.is_cpu or number % _STEPS_BETWEEN_CHECKS == 1) and finished.any():
+            moving = (~finished).nonzero()[:, 0]
+            rows, points, centres, gradient = (each[moving] for each in (rows, points, centres, gradient))
+            ball = ball[moving]
         if len(rows) == 0:
             yield Position(rows, points)
             return
-        points = ball.project(centres, points.add(ball.steepest(gradient), alpha=-step_size))
+        points = ball.project(centres, rule(Step(number, rows, points, gradient, centres, ball)))
         yield Position(rows, points)

@@ -106,8 +106,12 @@ def check_budget(norm: str, eps: float | None) -> None:
         raise InputError(f"eps={eps:g} is wider than the pixel range, 0 to 1: did you mean {eps:g}/255?")
 
 
-def describe_budget(norm: str, eps: float) -> str:
-    return f"{'L∞' if norm == 'linf' else 'L2'} ≤ {describe_distance(norm, eps)}"
+def describe_norm(norm: str) -> str:
+    return "L∞" if norm == "linf" else "L2"
+
+
+def describe_budget(norm: str, eps: float | None) -> str:
+    return f"{describe_norm(norm)} " + ("unbounded" if eps is None else f"≤ {describe_distance(norm, eps)}")
 
 
 def describe_distance(norm: str, distance: float) -> str:

@@ -24,7 +24,7 @@ class Pipeline(nn.Module):
         super().__init__()
         self.network = network
         self.normalises = any(mean) or any(each != 1 for each in std)
-        self.gives_probabilities = False
+        self.takes_logarithm = False
         tensors = chain(network.parameters(), network.buffers())
         like = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
         scale = 1 / torch.tensor(std, dtype=torch.float64).view(-1, 1, 1)
@@ -39,7 +39,7 @@ class Pipeline(nn.Module):
         else:
             inputs = pixels.to(self.scale, copy=True)
         scores = as_logits(self.network(inputs)).float()
-        return scores.clamp_min(1e-37).log() if self.gives_probabilities else scores
+        return scores.clamp_min(1e-37).log() if self.takes_logarithm else scores
 
 
 def private_copy(module: M) -> M:

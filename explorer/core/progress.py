@@ -5,7 +5,7 @@ yield at least once a second, and never inside `no_grad` or autocast.
 """
 
 import warnings
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -30,6 +30,15 @@ class Progress(Generic[R]):
 
 
 Run = Generator[Progress[R], None, R]
+
+
+def within(work: Generator[float, None, R] | Iterator[float], start: float, width: float) -> Generator[float, None, R]:
+    """Report a part's share done as a stretch of the whole, and return what the part returns."""
+    try:
+        while True:
+            yield start + width * next(work)
+    except StopIteration as end:
+        return end.value
 
 
 def finish(run: Run[R], activity: str) -> R:

@@ -20,6 +20,7 @@ from explorer.core.tap import tapped
 _BATCH_VALUES = {"cpu": 1 << 21, "gpu": 1 << 26}
 # Multiply-adds between two reports of progress: a fraction of a second.
 _CHUNK_WORK = {"cpu": 10**10, "gpu": 10**12}
+VERDICT_DRAWS = 32
 
 
 class Runner:
@@ -31,14 +32,20 @@ class Runner:
             self.plain = private_copy(model).eval().requires_grad_(False).to(device)
             probe = torch.rand(2, *shape, generator=stream(0, "probe")).to(device)
             scores = _first_scores(self.plain, probe)
-            if _are_probabilities(scores):
+            self.returns_probabilities = _are_probabilities(scores)
+            if self.returns_probabilities:
                 _recover_logits(self.plain, probe)
             self.class_count = scores.shape[1]
-            self.is_random = not torch.equal(*(self.plain(probe).nan_to_num() for _ in range(2)))
+            repeats = torch.stack([self.plain(probe) for _ in range(3)]).nan_to_num()
+            # Accelerators can reorder a sum from one call to the next, which is not randomness.
+            self.is_random = bool((repeats - repeats[0]).abs().max() > 1e-5 * repeats.abs().max())
             self.survey = survey(self.plain, probe)
             self.fast = self.plain if self.is_random else _checked_rewrite(self.plain, self.survey, probe)
         kind = "cpu" if device.type == "cpu" else "gpu"
-        self.chunk_size = max(1, min(_CHUNK_WORK[kind] // max(self.survey.multiply_adds, 1), 1024))
+        self.chunk_size = max(
+            1,
+            min(_CHUNK_WORK[kind] // max(self.survey.multiply_adds, 1), _BATCH_VALUES[kind] // probe[0].numel(), 1024),
+        )
         """How many images to work on between two reports of progress."""
         fitting = max(1, min(_BATCH_VALUES[kind] // self.survey.widest_activation, self.chunk_size))
         self.batch_size = 1 << (fitting.bit_length() - 1)
@@ -69,6 +76,14 @@ class Runner:
     def logits(self, pixels: Tensor) -> Tensor:
         with torch.no_grad():
             return self.in_batches(lambda rows: (self(pixels[rows]),), len(pixels))[0]
+
+    def verdict(self, pixels: Tensor) -> Tensor:
+        """The logits to report. A random model is scored on fresh draws, and not on one lucky miss."""
+        if not self.is_random:
+            return self.logits(pixels)
+        return (
+            torch.stack([self.logits(pixels).softmax(1) for _ in range(VERDICT_DRAWS)]).mean(0).clamp_min(1e-37).log()
+        )
 
     def gradient(self, pixels: Tensor, loss: Callable[[Tensor, slice], Tensor]) -> tuple[Tensor, Tensor]:
         """The logits, and the gradient in the pixels of `loss(logits, rows)`, which gives a value an image."""
@@ -126,7 +141,7 @@ def _recover_logits(plain: Pipeline, probe: Tensor) -> None:
         if torch.allclose(plain(probe).softmax(1), before, atol=1e-3):
             return
         plain.set_submodule(name, last)
-    plain.gives_probabilities = True
+    plain.takes_logarithm = True
 
 
 def _checked_rewrite(plain: Pipeline, seen: Survey, probe: Tensor) -> Pipeline:

@@ -28,3 +28,9 @@ def log_odds(logits: Tensor, classes: Tensor) -> Tensor:
     """
     index = classes.unsqueeze(1)
     return logits.gather(1, index).squeeze(1) - logits.scatter(1, index, -torch.inf).logsumexp(1)
+
+
+def margin(logits: Tensor, classes: Tensor) -> Tensor:
+    """How far one class's logit leads all others, for each row. Below 0, another class wins."""
+    index = classes.unsqueeze(1)
+    return logits.gather(1, index).squeeze(1) - logits.scatter(1, index, -torch.inf).amax(1)

@@ -18,7 +18,10 @@ class Survey:
     """For one image, in convolutions and linear layers."""
     widest_activation: int = 0
     """Values for one image."""
+    first_weighted: str | None = None
     last_linear: str | None = None
+    last_feature_map: str | None = None
+    """The last layer after a convolution whose output still has rows and columns, not counting pooling."""
     feeds: list[tuple[str, str]] = field(default_factory=list)
     """Pairs of layers, each run once, where the second takes the first one's output untouched."""
 
@@ -40,7 +43,11 @@ def survey(network: nn.Module, probe: Tensor) -> Survey:
         size = output.numel() // len(probe)
         found.widest_activation = max(found.widest_activation, size)
         if isinstance(layer, nn.Conv2d | nn.Linear):
+            found.first_weighted = found.first_weighted or name
             found.multiply_adds += size * layer.weight[0].numel()
+        is_pooling = "Pool" in type(layer).__name__ or isinstance(layer, nn.Identity | nn.Dropout)
+        if found.first_weighted and output.ndim == 4 and min(output.shape[2:]) > 1 and not is_pooling:
+            found.last_feature_map = name
         if isinstance(layer, nn.Linear):
             found.last_linear = name
 

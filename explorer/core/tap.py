@@ -34,3 +34,15 @@ def given_keywords(layer: nn.Module, **keywords: Any) -> Iterator[None]:
 
     with layer.register_forward_pre_hook(hook, with_kwargs=True):
         yield
+
+
+@contextmanager
+def changing_input(layer: nn.Module, change: Callable[[Any], Any]) -> Iterator[None]:
+    """Pass the layer's first argument through `change`."""
+    owner = threading.get_ident()
+
+    def hook(_: nn.Module, inputs: tuple[Any, ...]) -> Any:
+        return (change(inputs[0]), *inputs[1:]) if inputs and threading.get_ident() == owner else None
+
+    with layer.register_forward_pre_hook(hook):
+        yield

@@ -1,6 +1,7 @@
 """What every per-image method starts with: a model, images that fit it, and a walk over them in chunks."""
 
 from collections.abc import Callable, Generator
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from explorer.core.classifier import Classifier
+from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
 from explorer.core.options import Settings
 from explorer.core.progress import Progress, Run
@@ -42,7 +44,7 @@ class Inputs:
 
     def chunk(self, rows: slice) -> Chunk:
         images = self.images.images[rows].to(self.runner.device, copy=True)
-        logits = self.runner.logits(images)
+        logits = self.runner.verdict(images)
         if logits.isnan().any():
             name = self.images.names[rows][int(logits.isnan().any(1).nonzero()[0])]
             raise InputError(f"The model returns NaN for image {name}.")
@@ -55,6 +57,9 @@ class Inputs:
         """Do `work` on each chunk. `build` gets the joined tensors and the fields that all results share."""
         total = len(self.images)
         columns: dict[str, Tensor] = {}
+
+        draws = stream(getattr(settings, "seed", 0), "model")
+        seeded = partial(global_draws, draws) if self.runner.is_random else nullcontext
 
         def result(count: int) -> R:
             stopped = [f"Stopped after {count:,} of {total:,} images."] if count < total else []
@@ -70,11 +75,13 @@ class Inputs:
             )
 
         for start in range(0, total, chunk_size):
-            chunk = self.chunk(slice(start, min(start + chunk_size, total)))
+            with seeded():
+                chunk = self.chunk(slice(start, min(start + chunk_size, total)))
             steps = work(chunk)
             try:
                 while True:
-                    done = start + next(steps) * len(chunk.images)
+                    with seeded():
+                        done = start + next(steps) * len(chunk.images)
                     yield Progress(done, total, partial(result, start) if start else None)
             except StopIteration as end:
                 for name, part in {"labels": chunk.labels, **end.value}.items():

@@ -73,6 +73,8 @@ def _read(source: Any, spec: InputSpec, split: str | None, limit: int | None) ->
     if split is not None:
         raise InputError("split= applies to bundled sets, folders and .npz files only.")
     if isinstance(source, ImageResult):
+        if source.images.shape[1] == 0:
+            raise InputError("This result was saved without its images.")
         source = ImageSet(
             images=source.images,
             names=source.names,

@@ -93,7 +93,7 @@ def _channels_first(array: Tensor) -> Tensor:
 def fit(pixels: Tensor, spec: InputSpec) -> Tensor:
     """A batch at the channels and size that `spec` names, if it names any."""
     if spec.channels is not None:
-        pixels = _with_channels(pixels, spec.channels)
+        pixels = with_channels(pixels, spec.channels)
     if spec.size is None or pixels.shape[2:] == tuple(spec.size):
         return pixels
     mode = "bilinear" if spec.interpolation == "bilinear" else "bicubic"
@@ -109,12 +109,12 @@ def stack(images: Sequence[Tensor], spec: InputSpec) -> Tensor:
     return torch.cat([fit(each[None], common) for each in images])
 
 
-def _with_channels(pixels: Tensor, channels: int) -> Tensor:
+def with_channels(pixels: Tensor, channels: int) -> Tensor:
     if pixels.shape[1] == channels:
         return pixels
     if pixels.shape[1] == 4:
         colour, opacity = pixels.split([3, 1], dim=1)
-        return _with_channels(colour * opacity + 1 - opacity, channels)
+        return with_channels(colour * opacity + 1 - opacity, channels)
     if pixels.shape[1] == 1:
         return pixels.repeat(1, channels, 1, 1)
     if (pixels.shape[1], channels) == (3, 1):

@@ -8,10 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explorer.nas.result import SearchResult
-from explorer.plots.curves import PERCENT_AXIS
-from explorer.plots.style import BLUE, CHART, GREY, ORANGE
-
-_LAYER = {"show_legend": False, "framewise": True, "backend": "bokeh"}
+from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, percent_axis
 
 
 class Course(NamedTuple):
@@ -60,9 +57,9 @@ def edge_bands(result: SearchResult, edge: str, height: int = 400) -> hv.Overlay
         if each.is_pruned:
             crosses.append((x[-1], placed(each, each.upper[-1])))
     layers = [
-        hv.Polygons(bands, vdims="colour").opts(color="colour", line_color="colour", fill_alpha=0.4, **_LAYER),
-        hv.Path(thresholds).opts(color=ORANGE, line_width=1.2, **_LAYER),
-        hv.Points(crosses).opts(marker="x", color=ORANGE, size=12, line_width=3, **_LAYER),
+        hv.Polygons(bands, vdims="colour").opts(color="colour", line_color="colour", fill_alpha=0.4, **LAYER),
+        hv.Path(thresholds).opts(color=ORANGE, line_width=1.2, **LAYER),
+        hv.Points(crosses).opts(marker="x", color=ORANGE, size=12, line_width=3, **LAYER),
     ]
     return hv.Overlay(layers).opts(
         title=f"{edge_title(edge)}, LCB to UCB (each lane spans {low:.2f} to {high:.2f})",
@@ -79,8 +76,8 @@ def latest_bounds(result: SearchResult, edge: str, height: int = 400) -> hv.Over
     ends = [(each.lower[-1], -each.lane, each.upper[-1], -each.lane, each.colour) for each in found]
     scores = [((lower + upper) / 2, lane, colour) for lower, lane, upper, _, colour in ends]
     layers = [
-        hv.Segments(ends, vdims="colour").opts(color="colour", line_width=12, line_alpha=0.45, **_LAYER),
-        hv.Points(scores, ["x0", "y0"], "colour").opts(color="colour", size=8, **_LAYER),
+        hv.Segments(ends, vdims="colour").opts(color="colour", line_width=12, line_alpha=0.45, **LAYER),
+        hv.Points(scores, ["x0", "y0"], "colour").opts(color="colour", size=8, **LAYER),
     ]
     title = "Now, or when pruned"
     return hv.Overlay(layers).opts(
@@ -97,20 +94,20 @@ def _lanes(result: SearchResult, height: int) -> dict[str, Any]:
         "ylabel": "",
         "ylim": (0.4 - len(result.operations), 0.6),
         "height": height,
-        **_LAYER | CHART,
+        **LAYER | CHART,
         "gridstyle": {"xgrid_line_alpha": 0.5, "ygrid_line_alpha": 0},
     }
 
 
 def reward_curve(result: SearchResult, height: int = 260) -> hv.Overlay:
-    dots = hv.Scatter(result.to_frame(), "evaluation", "reward").opts(color=BLUE, size=4, **_LAYER)
+    dots = hv.Scatter(result.to_frame(), "evaluation", "reward").opts(color=BLUE, size=4, **LAYER)
     return hv.Overlay([dots]).opts(
         title=f"Reward: accuracy under FGSM (n = {result.settings['validation_count']})",
         xlabel="Evaluation",
         ylabel="Reward",
         xlim=(0, result.total_evaluations + 3),
         height=height,
-        **_LAYER | PERCENT_AXIS | CHART,
+        **LAYER | percent_axis() | CHART,
     )
 
 

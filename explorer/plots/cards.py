@@ -12,6 +12,8 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor
 
+from explorer.attacks.result import AttackResult
+from explorer.core.options import describe_distance
 from explorer.core.result import Result
 from explorer.plots.tiles import Bar, Tile, as_rgb
 
@@ -25,6 +27,12 @@ def picture_url(pixels: Tensor, largest_side: int = 512) -> str:
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
+def _image(pixels: Tensor, escaped_text: str, largest_side: int = 512) -> str:
+    # Small images keep square pixels; photographs would shimmer if scaled that way.
+    crisp = " rx-crisp" if max(pixels.shape[1:]) <= 96 else ""
+    return f'<img class="rx-picture{crisp}" alt="{escaped_text}" src="{picture_url(pixels, largest_side)}">'
+
+
 def tile_row(tiles: Iterable[Tile]) -> str:
     return f'<div class="rx-row">{"".join(map(_tile, tiles))}</div>'
 
@@ -35,11 +43,9 @@ def _tile(tile: Tile) -> str:
     if tile.pixels is None:
         body = f'<div class="rx-empty">{caption}</div>'
     else:
-        # Small images keep square pixels; photographs would shimmer if scaled that way.
-        crisp = " rx-crisp" if max(tile.pixels.shape[1:]) <= 96 else ""
         verdict, mark = {True: ("rx-right", "✓ "), False: ("rx-wrong", "✗ "), None: ("rx-muted", "")}[tile.right]
         body = (
-            f'<img class="rx-picture{crisp}" alt="{title}" src="{picture_url(tile.pixels)}">'
+            f"{_image(tile.pixels, title)}"
             f'<figcaption class="{verdict}">{mark}{caption}</figcaption>{"".join(map(_bar, tile.bars))}'
         )
     return f'<figure class="{kind}"><div class="rx-title">{title}</div>{body}</figure>'
@@ -82,3 +88,22 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 
 def command(text: str) -> str:
     return f'<code class="rx-command">{escape(text)}</code>' if text else ""
+
+
+def gallery(result: AttackResult) -> str:
+    """A button for each attacked image, whose value is its row in the whole result."""
+    rows = range(len(result)) if result.indices is None else result.indices.tolist()
+    buttons = []
+    for place, row in enumerate(rows):
+        label, prediction = (
+            escape(str(result.class_names(each[[place]])[0])) for each in (result.labels, result.predictions)
+        )
+        distance = describe_distance(result.settings["norm"], float(result.distance[place]))
+        about = f"Image {escape(result.names[place])}: {label} to {prediction} at {distance}"
+        about += f", margin {result.margins[place]:.2f}"
+        buttons.append(
+            f'<button value="{row}" title="{about}" aria-label="{about}">{_image(result.images[place], "", 128)}'
+            f'<span>{label}</span><span class="rx-wrong">→ {prediction}</span>'
+            f'<span class="rx-muted">{distance}</span></button>'
+        )
+    return f'<div class="rx-gallery">{"".join(buttons)}</div>'

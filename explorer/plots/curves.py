@@ -2,13 +2,10 @@
 
 import holoviews as hv
 import numpy as np
-from bokeh.models import NumeralTickFormatter
 
-from explorer.plots.style import BLUE, CHART, ORANGE
+from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, percent_axis
 from explorer.smoothing.result import CertificationResult
 from explorer.training.result import TrainingResult
-
-PERCENT_AXIS = {"yformatter": NumeralTickFormatter(format="0%")}
 
 
 def certified_curves(results: dict[str, CertificationResult | None]) -> hv.Overlay:
@@ -23,7 +20,7 @@ def certified_curves(results: dict[str, CertificationResult | None]) -> hv.Overl
         height=380,
         show_legend=False,
         framewise=True,
-        **PERCENT_AXIS | CHART,
+        **percent_axis() | CHART,
     )
 
 
@@ -42,13 +39,9 @@ def _certified_layers(result: CertificationResult | None, colour: str) -> list[h
         ceiling = np.array([[result.ceiling, 0], [result.ceiling, 1]])
     band = hv.Area(steps[:, [0, 2, 3]], "radius", ["low", "high"])
     return [
-        band.opts(color=colour, fill_alpha=0.14, line_alpha=0, framewise=True, backend="bokeh"),
-        hv.Curve(steps[:, :2], "radius", "certified").opts(
-            color=colour, line_width=2.5, framewise=True, backend="bokeh"
-        ),
-        hv.Curve(ceiling, "radius", "certified").opts(
-            color=colour, line_dash="dotted", framewise=True, backend="bokeh"
-        ),
+        band.opts(color=colour, fill_alpha=0.14, line_alpha=0, **LAYER),
+        hv.Curve(steps[:, :2], "radius", "certified").opts(color=colour, line_width=2.5, **LAYER),
+        hv.Curve(ceiling, "radius", "certified").opts(color=colour, line_dash="dotted", **LAYER),
     ]
 
 
@@ -64,6 +57,6 @@ def learning_curves(result: TrainingResult) -> hv.Layout:
         accuracies = hv.Overlay([line(name, colour) for name, colour in zip(names, (BLUE, ORANGE), strict=False)])
         label = f"Validation accuracy (n = {result.validation_count:,})"
         figures.append(
-            accuracies.opts(ylabel=label, legend_position="bottom_right", height=280, **PERCENT_AXIS | CHART)
+            accuracies.opts(ylabel=label, legend_position="bottom_right", height=280, **percent_axis() | CHART)
         )
     return hv.Layout(figures).opts(shared_axes=False, backend="bokeh")

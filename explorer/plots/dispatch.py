@@ -6,18 +6,20 @@ from typing import Any
 
 import holoviews as hv
 
-from explorer.attacks.result import AttackResult
+from explorer.attacks.landscape import LandscapeResult
+from explorer.attacks.result import AttackResult, EvaluationResult
+from explorer.causal.attributions import AttributionResult
 from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
 from explorer.core.result import PerImageResult, Result
 from explorer.nas.result import SearchResult
-from explorer.plots import bandit, cards, curves, pictures
+from explorer.plots import bandit, cards, curves, failures, landscapes, pictures
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.result import ReversalResult
 from explorer.smoothing.result import CertificationResult
 from explorer.training.result import TrainingResult
 
-_SHOWN = 3
+_SHOWN, _IN_GALLERY = 3, 40
 
 
 @cache
@@ -32,11 +34,20 @@ def plot(result: Result, rows: int | Sequence[int] | None = None) -> Any:
     """`rows` chooses among a result's images; the default is the first three."""
     load_plotting()
     match result:
+        case EvaluationResult() if rows is None:
+            return failures.evaluation_figure(result)
+        case AttackResult() if rows is None and not _has_pictures(result):
+            return failures.confusions(result)
         case AttackResult() | ReversalResult():
             return pictures.tile_grid([_tiles(result, row) for row in _rows(result, rows)], result.origin)
         case EffectResult():
             titles = {row: f"{result.intervention.capitalize()}, {result.names[row]}" for row in _rows(result, rows)}
-            return pictures.effect_maps([(title, result, row) for row, title in titles.items()])
+            return pictures.effect_maps(result, titles)
+        case AttributionResult():
+            return pictures.attribution_maps(result, _rows(result, rows))
+        case LandscapeResult():
+            maps = [landscapes.loss_map(result, row) for row in _rows(result, rows)]
+            return hv.Layout(maps).cols(3).opts(shared_axes=False, backend="bokeh")
         case CertificationResult():
             return curves.certified_curve(result)
         case SearchResult():
@@ -48,23 +59,36 @@ def plot(result: Result, rows: int | Sequence[int] | None = None) -> Any:
 
 def notebook_output(result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
     """A MIME bundle with its metadata: the summary, and then the picture."""
-    summary = f"<style>{cards.STYLESHEET}</style>{cards.summary(result)}"
     bundle: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
-    if isinstance(result, AttackResult | ReversalResult):
-        rows = "".join(cards.tile_row(_tiles(result, row)) for row in _rows(result, None))
-        picture = f'<div style="max-width:520px">{rows}</div>'
-        if len(result) > _SHOWN:
-            picture += cards.paragraph(
-                f"The first {_SHOWN} of {len(result):,}; plot(rows=[...]) draws others.", "muted"
-            )
+    html = f"<style>{cards.STYLESHEET}</style>{cards.summary(result)}"
+    if type(result) in (AttackResult, ReversalResult):
+        html += _as_cards(result)  # type: ignore[arg-type]
     else:
         bundle, metadata = plot(result)._repr_mimebundle_()
-        picture = bundle.get("text/html", "")
-    return bundle | {"text/html": summary + picture, "text/plain": repr(result)}, metadata
+        html += bundle.get("text/html", "")
+    return bundle | {"text/html": html, "text/plain": repr(result)}, metadata
+
+
+def _as_cards(result: AttackResult | ReversalResult) -> str:
+    if not _has_pictures(result):
+        return ""
+    if isinstance(result, AttackResult) and result.indices is not None and len(result) > _SHOWN:
+        shown, html = _IN_GALLERY, cards.gallery(result[:_IN_GALLERY])
+    else:
+        rows = "".join(cards.tile_row(_tiles(result, row)) for row in _rows(result, None))
+        shown, html = _SHOWN, f'<div style="max-width:520px">{rows}</div>'
+    more = f"The first {shown} of {len(result):,}; plot(rows=[...]) draws others."
+    return html + (cards.paragraph(more, "muted") if len(result) > shown else "")
+
+
+def _has_pictures(result: AttackResult | ReversalResult) -> bool:
+    return result.images.numel() > 0
 
 
 def _tiles(result: AttackResult | ReversalResult, row: int) -> list[Tile]:
+    if not _has_pictures(result):
+        raise InputError("This result was saved without its images.")
     return attack_tiles(result, row) if isinstance(result, AttackResult) else reversal_tiles(result, row)
 
 

@@ -1,5 +1,9 @@
 """Colours that colour-blind readers can tell apart, on light and dark backgrounds alike."""
 
+from typing import Any
+
+from bokeh.models import NumeralTickFormatter
+
 BLUE, ORANGE, GREY = "#2b83ca", "#e2661a", "#8a919c"
 
 CHART = {
@@ -25,3 +29,19 @@ PICTURE = {
     "shared_axes": False,
     "fontsize": {"title": "13px", "ticks": "12px", "clabel": "12px"},
 }
+LAYER = {"show_legend": False, "framewise": True, "backend": "bokeh"}
+
+
+def percent_axis() -> dict[str, Any]:
+    # A new formatter each time: a Bokeh model can belong to one document only.
+    return {"yformatter": NumeralTickFormatter(format="0%")}
+
+
+def as_label(text: str) -> str:
+    """Bokeh typesets what lies between $$ signs, and users' names must stay text."""
+    return text.replace("$", "$\u200b")
+
+
+def as_title(text: str) -> str:
+    """HoloViews also fills in {fields} in titles."""
+    return as_label(text).replace("{", "{{").replace("}", "}}")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from explorer.core.ball import Ball
-from explorer.core.descent import Position, Slope, descend
+from explorer.core.descent import Position, Slope, descend, fixed_steps
 from explorer.core.draws import image_streams
 from explorer.core.errors import InputError
 from explorer.core.options import describe_budget
@@ -72,7 +72,7 @@ def _reverse_chunk(runner: Runner, head: ContrastiveHead, settings: ReverseSetti
         return Slope(gradient)
 
     position = Position.of_all(ball.sample(chunk.images, streams) if settings.preset == "paper" else chunk.images)
-    path = descend(objective, ball, chunk.images, position, steps=settings.steps, step_size=settings.step_size)
+    path = descend(objective, ball, chunk.images, position, steps=settings.steps, rule=fixed_steps(settings.step_size))
     for position in path:  # noqa: B007 (the last position is the result)
         yield len(losses) / settings.steps
     logits = runner.logits(position.points)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from explorer.core.ball import Ball
-from explorer.core.descent import Position, Slope, descend
+from explorer.core.descent import Position, Slope, descend, fixed_steps
 from explorer.core.runner import input_gradient
 from explorer.core.scores import log_odds
 from explorer.training.settings import TrainSettings
@@ -34,7 +34,7 @@ def perturb(forward: Forward, batch: Batch, settings: TrainSettings, *, steps: i
             return Slope(input_gradient(log_odds(forward(points), batch.labels), points))
 
     start = Position.of_all(ball.sample(batch.images, [batch.draws] * len(batch.images)))
-    *_, end = descend(objective, ball, batch.images, start, steps=steps, step_size=stride * ball.eps)
+    *_, end = descend(objective, ball, batch.images, start, steps=steps, rule=fixed_steps(stride * settings.eps))
     return end.points
 
 

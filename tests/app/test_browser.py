@@ -1,6 +1,7 @@
 """The real `panel serve explorer` in Chromium, with every other host unreachable."""
 
 import re
+import zipfile
 
 import pytest
 from playwright.sync_api import expect
@@ -65,8 +66,29 @@ def test_attack_opens_on_a_result_and_follows_every_control(page):
     choose(page, "Target", "frog")
     see(page, "targeted: it succeeds, turning ship into frog")
     click(page, "button", "L2")
-    click(page, "button", "FGSM")
+    choose(page, "Attack", "FGSM")
     see(page, "FGSM, L2 ≤ 2, targeted")
+
+
+def test_failures_open_on_results_and_a_click_carries_the_image_to_the_other_pages(page):
+    click(page, "tab", "Failures")
+    see(page, "Recorded: 1,000 CIFAR-10 test images")
+    see(page, "Live: 20 images")
+    wait_for_plot(page, "robust", "curves => curves.filter(each => each[0] > 0.8 && each.at(-1) == 0).length == 4")
+    choose(page, "Class", "ship")
+    expect(page.get_by_role("button", name=re.compile(r"Image \d+: cat to"))).to_have_count(0)
+    page.get_by_role("button", name="Image 1: ship to").click()
+    see(page, "Image 1: Worst case")
+    wait_for_plot(page, "image", "sources => sources.some(each => each[0] == 625)")
+    click(page, "button", "Grad-CAM")
+    click(page, "button", "Export")
+    with page.expect_download() as download:
+        page.get_by_role("button", name=re.compile(r"Save \d+ PNGs")).click()
+    assert "table.csv" in zipfile.ZipFile(download.value.path()).namelist()
+    click(page, "tab", "Attack")
+    see(page, re.compile(r"Worst case .* it succeeds, turning ship"))
+    page.get_by_role("slider").nth(0).press("ArrowRight")
+    see(page, "PGD-20, L∞ ≤ 8.5/255")
 
 
 def test_causes_by_occlusion_and_by_token_removal(page):

@@ -28,6 +28,14 @@ def test_only_the_last_of_many_slider_moves_is_shown():
     assert torch.equal(workspace.reversal.given, workspace.attack.images)
 
 
+def test_a_result_opens_with_its_own_adversarial_images():
+    result = ex.load_adversarial(linear(), pixels(), pixels() + 0.01, eps=0.02)
+    dashboard = ex.Dashboard(linear(), result)
+    settled(dashboard).view.index = 4
+    assert torch.equal(settled(dashboard).attack.images, result.images[4:5])
+    assert torch.equal(settled(dashboard).attack.clean, pixels()[4:5])
+
+
 def test_a_model_that_does_not_fit_gives_a_sentence():
     workspace = settled(ex.Dashboard(linear(), pixels(shape=(3, 9, 9))))
     assert workspace.attack is None

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from explorer.core.ball import Ball
-from explorer.core.descent import Position, Slope, descend
+from explorer.core.descent import Position, Slope, descend, fixed_steps
 from explorer.core.draws import image_streams
 from tests.known import pixels
 
@@ -45,7 +45,7 @@ def test_descent_finds_the_constrained_minimum_of_a_quadratic():
         centre,
         Position.of_all(centre),
         steps=9,
-        step_size=0.02,
+        rule=fixed_steps(0.02),
     )
     assert torch.allclose(list(path)[-1].points, image(0.56, 0.58))
 
@@ -56,5 +56,5 @@ def test_finished_images_leave_the_descent():
     def objective(at):
         return Slope(torch.ones_like(at.points), at.rows == at.rows[0])
 
-    path = descend(objective, Ball("linf", 0.1), centres, Position.of_all(centres), steps=9, step_size=0.01)
+    path = descend(objective, Ball("linf", 0.1), centres, Position.of_all(centres), steps=9, rule=fixed_steps(0.01))
     assert [each.rows.tolist() for each in path] == [[1, 2], [2], []]

@@ -46,7 +46,7 @@ def test_only_the_anytime_bound_survives_repeated_looks():
 def test_a_linear_model_is_certified_up_to_its_true_margin():
     model, images = linear(), pixels(20)
     margin = boundary_distance(model, images, "l2")
-    result = ex.certify(model, images, sigma=0.25, n=20_000, alpha=1e-4)
+    result = ex.certify(model, images, sigma=0.25, n=20_000, n0=5000, alpha=1e-4)
     certified = result.predictions >= 0
     assert torch.equal(result.predictions[certified], model(images).argmax(1)[certified])
     assert (result.radii <= margin).all()

@@ -1,0 +1,22 @@
+"""The gallery of failures, in which a click chooses an image."""
+
+from typing import Any
+
+import param
+from panel.custom import JSComponent
+
+from explorer.plots.cards import STYLESHEET
+
+
+class Gallery(JSComponent):
+    markup = param.String(doc="From `cards.gallery`, which escapes its text.")
+    selected = param.Integer(-1)
+
+    _esm = "gallery.js"
+    _stylesheets = [STYLESHEET]  # noqa: RUF012
+
+    def _handle_msg(self, index: Any) -> None:
+        # Also on the image that is selected already, which may be showing another attack.
+        with param.discard_events(self):
+            self.selected = -1
+        self.selected = int(index)

@@ -1,0 +1,38 @@
+"""Reasons, in plain words, not to believe an attack's numbers."""
+
+from torch import Tensor
+
+from explorer.attacks.result import AttackResult
+from explorer.core.rates import Rate
+from explorer.core.runner import VERDICT_DRAWS, Runner
+
+
+def doubts(result: AttackResult, runner: Runner) -> list[str]:
+    found = []
+    if runner.is_random:
+        found.append(
+            f"The model's output is random, so an attack must average its gradients (eot). "
+            f"Each verdict is the mean over {VERDICT_DRAWS} fresh draws."
+        )
+    if runner.returns_probabilities:
+        remedy = "their logarithm, which can saturate" if runner.plain.takes_logarithm else "the input of its softmax"
+        found.append(f"The model returns probabilities, not logits, so the attack uses {remedy}.")
+    if result.targets is not None and (count := int((result.targets == result.labels).sum())):
+        found.append(f"The target is the label itself for {count} of the images; they count as failures.")
+    if count := int((~result.within_budget).sum()):
+        found.append(f"{count} of the images are over budget, and count as failures of the attack.")
+    if count := int((result.predictions < 0).sum()):
+        found.append(f"The model returns NaN on {count} of the attacked images: neither a success nor robust.")
+    clean = Rate.of(~result.already_wrong)
+    if result.labelled and len(result) >= 20 and clean.interval[0] <= 1.5 / len(result.classes) and clean.value < 0.6:
+        found.append("Clean accuracy is at chance level. Check the labels, the class order, and mean= and std=.")
+    return found
+
+
+def blindness(blind: Tensor, consequence: str) -> list[str]:
+    count = int(blind.sum())
+    return (
+        [f"The gradient is zero or NaN on {count} of the images. That is not robustness: {consequence}"]
+        if count
+        else []
+    )

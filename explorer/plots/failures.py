@@ -1,0 +1,80 @@
+"""A whole set under attack: accuracy against the budget, and which classes turn into which."""
+
+from collections import Counter
+
+import holoviews as hv
+import numpy as np
+
+from explorer.attacks.result import AttackResult, EvaluationResult
+from explorer.core.options import describe_norm
+from explorer.core.rates import Rate
+from explorer.plots.style import BLUE, CHART, LAYER, as_label, percent_axis
+
+_MOST_CLASSES = 12
+_COUNT_COLOURS = [f"#e2661a{alpha:02x}" for alpha in range(20, 256, 5)]
+
+
+def accuracy_curves(results: dict[str, EvaluationResult | None], height: int = 300) -> hv.Overlay:
+    """A curve for each colour, with its 95% band. None leaves a colour empty."""
+    present = [each for each in results.values() if each is not None]
+    norm = present[-1].settings["norm"] if present else "linf"
+    unit = 255 if norm == "linf" and all(max(each.budgets) < 0.1 for each in present) else 1
+    layers = []
+    for colour, result in results.items():
+        points = np.empty((0, 4))
+        if result is not None:
+            rates = {0.0: Rate.of(~result.already_wrong)} | {eps: result.rate_at(eps) for eps in sorted(result.budgets)}
+            points = np.array([(unit * eps, rate.value, *rate.interval) for eps, rate in rates.items()])
+        layers += [
+            hv.Area(points[:, [0, 2, 3]], "budget", ["low", "high"]).opts(
+                color=colour, fill_alpha=0.14, line_alpha=0, **LAYER
+            ),
+            hv.Curve(points[:, :2], "budget", "robust").opts(color=colour, line_width=2.5, **LAYER),
+            hv.Scatter(points[:, :2], "budget", "robust").opts(color=colour, size=6, **LAYER),
+        ]
+    return hv.Overlay(layers).opts(
+        xlabel=f"Budget ε in {describe_norm(norm)}" + (", in 255ths" if unit == 255 else ""),
+        ylabel=f"Robust {present[-1].rate_name if present else 'accuracy'}",
+        xlim=(0, 1.03 * unit * max([1e-3, *(max(each.budgets) for each in present)])),
+        ylim=(0, 1.02),
+        height=height,
+        **LAYER | percent_axis() | CHART,
+    )
+
+
+def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
+    """The successes, counted by label and new prediction. Of many classes, those most involved."""
+    pairs = Counter(
+        zip(result.labels[result.success].tolist(), result.predictions[result.success].tolist(), strict=True)
+    )
+    shown = list(range(len(result.classes)))
+    if len(shown) > _MOST_CLASSES:
+        shown = list(dict.fromkeys(each for pair, _ in pairs.most_common() for each in pair))[:_MOST_CLASSES] or [0]
+    cells = [
+        (shown.index(to), -shown.index(label), count) for (label, to), count in pairs.items() if {label, to} <= {*shown}
+    ]
+    squares = [(x - 0.47, y - 0.47, x + 0.47, y + 0.47, count) for x, y, count in cells]
+    names = [as_label(result.classes[each][:16]) for each in shown]
+    colours = {"color": "count", "cmap": _COUNT_COLOURS, "clim": (0, max(pairs.values(), default=1)), "line_alpha": 0}
+    layers = [
+        hv.Rectangles(squares, vdims="count").opts(**colours, **LAYER),
+        hv.Labels([(x, y, str(count)) for x, y, count in cells]).opts(
+            text_font_size="11px", text_color="#202020", **LAYER
+        ),
+    ]
+    return hv.Overlay(layers).opts(
+        xlabel="Prediction under attack",
+        ylabel="Label",
+        xticks=list(enumerate(names)),
+        yticks=[(-place, name) for place, name in enumerate(names)],
+        xrotation=40,
+        xlim=(-0.5, len(shown) - 0.5),
+        ylim=(0.5 - len(shown), 0.5),
+        height=height,
+        **LAYER | CHART,
+    )
+
+
+def evaluation_figure(result: EvaluationResult) -> hv.Layout:
+    figures = [accuracy_curves({BLUE: result}, 340), confusions(result, 340)]
+    return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
