@@ -5,6 +5,7 @@ import math
 import panel as pn
 import torch
 
+from explorer.app.live_plot import PlotRow
 from explorer.app.page import Page
 from explorer.app.scheduler import Lane
 from explorer.app.strip import image_strip
@@ -44,7 +45,7 @@ class CausesPage(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.task = Task(Lane.FOLLOWING, "Removing patches")
-        self.maps = pn.pane.HoloViews(linked_axes=False, align="center")
+        self.maps = PlotRow(len(_TITLES), align="center")
         self.numbers = html_pane()
         self.layout = pn.Column(
             introduction(_INTRODUCTION),
@@ -72,11 +73,12 @@ class CausesPage(Page):
         self.task.start(run, lambda result: self._show(result, origins), on_failure=self._clear)
 
     def _clear(self) -> None:
-        self.maps.object, self.numbers.object = None, ""
+        self.maps.draw()
+        self.numbers.object = ""
 
     def _show(self, result: EffectResult, origins: list[str]) -> None:
         titles = _TITLES[: len(result)]
-        self.maps.object = effect_maps(result, dict(enumerate(titles)), side=250)
+        self.maps.draw(effect_maps(result, dict(enumerate(titles)), side=250))
         rows = [[text, *map(_number, getattr(result, name).tolist())] for name, text in _METRICS.items()]
         self.numbers.object = (
             cards.table(["", *titles], rows)

@@ -4,6 +4,7 @@ from typing import Any
 
 import panel as pn
 
+from explorer.app.live_plot import PlotRow
 from explorer.app.scheduler import Lane
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, option_buttons
@@ -18,8 +19,8 @@ from explorer.plots.pictures import attribution_maps
 
 _SIDE = 200
 _HOW_TO_READ = (
-    "Left: the loss rises along the attack and hardly moves along noise of the same length, unless gradients "
-    "mislead; the white line is the decision boundary. Right: the pixels that each prediction is attributed to."
+    "Left: the loss along the attack, and along noise of the same length; the "
+    "white line is the decision boundary. Right: what each prediction rests on."
 )
 
 
@@ -31,7 +32,7 @@ class CloserLook(pn.viewable.Viewer):
         self.method = option_buttons(AttributionSettings, "method")
         self.method.param.update(sizing_mode="fixed", width=330)
         self.mapping, self.attributing = Task(Lane.FOLLOWING, "Mapping the loss"), Task(Lane.FOLLOWING, "Attributing")
-        self.landscape, self.maps = pn.pane.HoloViews(linked_axes=False), pn.pane.HoloViews(linked_axes=False)
+        self.landscape, self.maps = PlotRow(1), PlotRow(2)
         self.method.param.watch(self._attribute, "value")
         self._drawn: object = None
 
@@ -55,22 +56,22 @@ class CloserLook(pn.viewable.Viewer):
             "" if attack is None else cards.paragraph(f"Image {attack.names[0]}: {attack.origin}", "heading")
         )
         if attack is None or subject is None:
-            self.landscape.object = None
+            self.landscape.draw()
         else:
             # Large images get a coarser grid, since each point is a forward pass.
             settings = LandscapeSettings(points=25 if attack.images.shape[-1] <= 96 else 13)
             run = run_landscape(subject.model, attack, settings)
-            self.mapping.start(run, lambda result: setattr(self.landscape, "object", loss_map(result, 0, _SIDE)))
+            self.mapping.start(run, lambda result: self.landscape.draw([loss_map(result, 0, _SIDE)]))
         self._attribute()
 
     def _attribute(self, *_: Any) -> None:
         attack, subject = self.workspace.attack, self.workspace.subject
         self.attributing.stop()
         if attack is None or subject is None:
-            self.maps.object = None
+            self.maps.draw()
             return
         self.attributing.start(
             run_attributions(subject.model, attack, AttributionSettings(method=self.method.value)),
-            lambda result: setattr(self.maps, "object", attribution_maps(result, [0], _SIDE)),
-            on_failure=lambda: setattr(self.maps, "object", None),
+            lambda result: self.maps.draw(attribution_maps(result, [0], _SIDE)),
+            on_failure=self.maps.draw,
         )

@@ -23,8 +23,8 @@ from explorer.plots.dispatch import load_plotting
 _PAGES: list[type[Page]] = [AttackPage, FailuresPage, CausesPage, CertifyPage, SearchPage]
 _SIDEBAR_WIDTH = 270
 _THEME = {
-    "light": {"palette": {"primary": {"main": "#1f5f99"}}},
-    "dark": {"palette": {"primary": {"main": "#5aa7e4"}}},
+    mode: {"palette": {"primary": {"main": colour}}, "typography": {"button": {"textTransform": "none"}}}
+    for mode, colour in {"light": "#1f5f99", "dark": "#3f8fd2"}.items()
 }
 
 
@@ -50,7 +50,7 @@ class Dashboard(pn.viewable.Viewer):
         self.workspace = Workspace(own_model, own_images, own_attack)
         self.sources, self.controls = Sources(self.workspace), AttackControls(self.workspace)
         self.pages: dict[str, Page] = {}
-        self.tabs = pmui.TabMenu(items=[each.title for each in _PAGES], active=0, margin=(0, 10))
+        self.tabs = pmui.TabMenu(items=[each.title for each in _PAGES], active=0, width=470, margin=(0, 10))
         self.tabs.param.watch(self._open_page, "active")
         self._content = pn.Column(sizing_mode="stretch_width")
         self._open_page()
@@ -73,8 +73,10 @@ class Dashboard(pn.viewable.Viewer):
             sizing_mode="stretch_width",
             margin=(8, 0),
         )
-        statuses = workspace.loading, workspace.attacking, workspace.reversing
-        return sidebar, pn.Column(self.tabs, self._content, *statuses, sizing_mode="stretch_width", margin=(0, 6))
+        # Beside the tabs, progress is always in view and does not push the page about.
+        statuses = pn.Column(workspace.attacking, workspace.reversing, sizing_mode="stretch_width", align="center")
+        top = pn.Row(self.tabs, statuses, sizing_mode="stretch_width")
+        return sidebar, pn.Column(top, workspace.loading, self._content, sizing_mode="stretch_width", margin=(0, 6))
 
     def __panel__(self) -> pmui.Row:
         sidebar, main = self._parts()

@@ -28,7 +28,7 @@ _INTRODUCTION = (
 )
 # In multiples of the usual budget. Undefended models fall within the first three.
 _BUDGETS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2)
-_COUNTS = {"the first 20": 20, "the first 100": 100, "all": None}
+_COUNTS = {"the first 20": 20, "the first 100": 100, "all": 10**9}
 _ORDERS = {"smallest budget": "budget", "margin": "margin", "class": "class"}
 _ALL_CLASSES = -1
 _GALLERY_SIZE = 20
@@ -42,11 +42,11 @@ class FailuresPage(Page):
         self.live: AttackResult | None = None
         self._evaluated: object = None
         self._drawn: object = None
-        self.count = menu("Evaluate", _COUNTS, width=150, sizing_mode="fixed")
+        self.count = menu("Evaluate", _COUNTS, value=20, width=150, sizing_mode="fixed")
         self.order = menu("Sort by", _ORDERS)
         self.label = menu("Class", {"all": _ALL_CLASSES})
         self.sheet = pmui.Pagination(count=1, size="small", align="center", sibling_count=0, visible=False)
-        self.counted = pmui.RadioButtonGroup(options=["Recorded", "Live"], size="small", align="center")
+        self.counted = pmui.RadioButtonGroup(options=["Recorded", "Live"], width=170, size="small", align="center")
         self.task, self.download = Task(Lane.LONG, "Evaluating"), Download()
         self.curve = LivePlot(failures.accuracy_curves({GREY: None, BLUE: None}))
         self.confusions = pn.pane.HoloViews(linked_axes=False, sizing_mode="stretch_width")
@@ -139,7 +139,7 @@ class FailuresPage(Page):
         first = sheet * _GALLERY_SIZE
         missed = int(self.live.already_wrong.sum())
         self.gallery.markup = cards.gallery(found[first : first + _GALLERY_SIZE]) + cards.paragraph(
-            f"{len(self.live.failures)} of {len(self.live)} images fall; {missed} more were wrong from the start.",
+            f"{len(self.live.failures)} of {len(self.live)} images fall. Wrong from the start, and not shown: {missed}.",
             "muted",
         )
 

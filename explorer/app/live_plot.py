@@ -1,11 +1,15 @@
-"""A plot that is built once and then only gets new data, so that it neither flickers nor loses its zoom."""
+"""Places on a page that are built once, and then drawn into."""
+
+from collections.abc import Iterable
+from itertools import zip_longest
+from typing import Any
 
 import holoviews as hv
 import panel as pn
 
 
 class LivePlot(pn.viewable.Viewer):
-    """Every figure shown must have the same layers as the first."""
+    """Only its data changes, so it does not flicker. Every figure must have the same layers as the first."""
 
     def __init__(self, figure: hv.Overlay, width: int | None = None) -> None:
         super().__init__()
@@ -19,3 +23,19 @@ class LivePlot(pn.viewable.Viewer):
 
     def draw(self, figure: hv.Overlay) -> None:
         self._pipe.send(figure)
+
+
+class PlotRow(pn.viewable.Viewer):
+    """Figures of fixed size, side by side. Bokeh's own grid collapses inside a Panel row."""
+
+    def __init__(self, count: int, **layout: Any) -> None:
+        super().__init__()
+        self._panes = [pn.pane.HoloViews(linked_axes=False, margin=(0, 4)) for _ in range(count)]
+        self._row = pn.Row(*self._panes, **layout)
+
+    def __panel__(self) -> pn.Row:
+        return self._row
+
+    def draw(self, figures: Iterable[hv.Overlay] = ()) -> None:
+        for pane, figure in zip_longest(self._panes, figures):
+            pane.object = figure

@@ -6,7 +6,6 @@ Nothing here imports torch, so that `explorer --help` stays quick.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from fractions import Fraction
 from typing import Any, Self, get_args
 
 from explorer.core.errors import InputError
@@ -93,8 +92,9 @@ def _kind(annotation: Any) -> type:
 def read_number(name: str, value: Any) -> float:
     """A finite number, from a number or from text such as "8/255"."""
     try:
-        number = float(Fraction(value.replace(" ", "")) if "/" in str(value) else value)
-    except (AttributeError, TypeError, ValueError, ZeroDivisionError):
+        above, slash, below = value.partition("/") if isinstance(value, str) else (value, "", "")
+        number = float(above) / float(below) if slash else float(above)
+    except (TypeError, ValueError, ZeroDivisionError):
         raise InputError(f"{name} must be a number such as 0.03 or 8/255, not {value!r}.") from None
     if not math.isfinite(number):
         raise InputError(f"{name} must be a finite number, not {value}.")

@@ -44,6 +44,7 @@ def _tile(tile: Tile) -> str:
         body = f'<div class="rx-empty">{caption}</div>'
     else:
         verdict, mark = {True: ("rx-right", "✓ "), False: ("rx-wrong", "✗ "), None: ("rx-muted", "")}[tile.right]
+        mark = mark if tile.labelled else ""
         body = (
             f"{_image(tile.pixels, title)}"
             f'<figcaption class="{verdict}">{mark}{caption}</figcaption>{"".join(map(_bar, tile.bars))}'

@@ -4,6 +4,7 @@ from collections import Counter
 
 import holoviews as hv
 import numpy as np
+from bokeh.palettes import interp_palette
 
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.core.options import describe_norm
@@ -11,7 +12,7 @@ from explorer.core.rates import Rate
 from explorer.plots.style import BLUE, CHART, LAYER, as_label, percent_axis
 
 _MOST_CLASSES = 12
-_COUNT_COLOURS = [f"#e2661a{alpha:02x}" for alpha in range(20, 256, 5)]
+_COUNT_COLOURS = list(interp_palette(["#fdebde", "#f07d37"], 50))
 
 
 def accuracy_curves(results: dict[str, EvaluationResult | None], height: int = 300) -> hv.Overlay:
@@ -71,7 +72,7 @@ def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
         xlim=(-0.5, len(shown) - 0.5),
         ylim=(0.5 - len(shown), 0.5),
         height=height,
-        **LAYER | CHART,
+        **LAYER | CHART | {"show_grid": False},
     )
 
 

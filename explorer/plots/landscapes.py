@@ -19,7 +19,7 @@ def loss_map(result: LandscapeResult, row: int, side: int = 220) -> hv.Overlay:
     )
     values = result.margins[row]
     boundary = hv.operation.contours(margins, levels=[0.0]) if values.min() < 0 < values.max() else hv.Contours([])
-    marks = [(0, 0, "clean"), (1, 0, "attacked")]
+    marks = [(0, 0, "clean"), (1, 0, "attack")]
     layers = [
         losses.opts(
             cmap="viridis",

@@ -26,6 +26,7 @@ PICTURE = {
     "xaxis": None,
     "yaxis": None,
     "padding": 0,
+    "toolbar": None,
     "shared_axes": False,
     "fontsize": {"title": "13px", "ticks": "12px", "clabel": "12px"},
 }

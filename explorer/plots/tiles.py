@@ -30,6 +30,8 @@ class Tile:
     right: bool | None = None
     bars: list[Bar] = field(default_factory=list)
     is_difference: bool = False
+    labelled: bool = True
+    """False where `right` only means the same answer as on the clean image."""
 
 
 def as_rgb(pixels: Tensor) -> NDArray[np.uint8]:
@@ -68,7 +70,7 @@ def _classified(title: str, pixels: Tensor, logits: Tensor, result: PerImageResu
     if label not in shown:
         shown[-1] = label
     bars = [Bar(result.classes[each], float(probabilities[each]), each == label) for each in shown]
-    return Tile(title, pixels, result.classes[shown[0]], shown[0] == label, bars)
+    return Tile(title, pixels, result.classes[shown[0]], shown[0] == label, bars, labelled=result.labelled)
 
 
 def _difference(title: str, offset: Tensor, result: AttackResult | ReversalResult, index: int) -> Tile:

@@ -44,7 +44,7 @@ def click(page, role, name):
 
 def choose(page, menu, option):
     page.get_by_role("combobox", name=menu).first.click()
-    click(page, "option", option)
+    page.locator("li").get_by_text(option, exact=True).click()
 
 
 def wait_for_plot(page, column, condition):

@@ -19,6 +19,7 @@ def test_rate_intervals_are_wilsons(count, total):
 
 def test_options_read_fractions_and_budgets_read_as_in_papers():
     assert AttackSettings(eps=" 8 / 255").eps == 8 / 255
+    assert AttackSettings(eps="0.5/255").eps == 0.5 / 255
     assert AttackSettings(steps="7", norm="L2").steps == 7
     assert [describe_budget("linf", each) for each in (8 / 255, 0.3)] == ["L∞ ≤ 8/255", "L∞ ≤ 0.3"]
 
