@@ -64,7 +64,8 @@ if __name__ == "__main__":
     for count, eps in [(len(photos), 4 / 255), (20, 0.1 / 255)]:
         seconds, report = timed(lambda count=count, eps=eps: ex.evaluate(resnet, photos[:count], eps=eps))
         print(
-            f"ResNet-18 at {255 * eps:g}/255: {seconds:.1f} s; clean {report.clean_accuracy:.1%}, robust {report.rate_at(eps)}"
+            f"ResNet-18 at {255 * eps:g}/255: {seconds:.1f} s; clean {report.clean_accuracy:.1%}, "
+            f"robust {report.rate_at(eps)}"
         )
 
     for count in (256, 2560):

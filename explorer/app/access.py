@@ -1,7 +1,9 @@
 """Who may use the server. Panel listens on every interface, so the app itself has to say no."""
 
 import ipaddress
+import sys
 from collections.abc import Sequence
+from typing import Any
 
 import panel as pn
 
@@ -29,3 +31,11 @@ def _requires_login() -> bool:
     config = pn.config
     admits_guests = config.oauth_optional or config.oauth_guest_endpoints
     return bool(config.basic_auth or config.oauth_provider) and not admits_guests
+
+
+def refusal() -> pn.pane.Str | None:
+    """What to show in place of the app, if this session's client may not use it. Call it while the script runs."""
+    context: Any = pn.state.curdoc and pn.state.curdoc.session_context
+    request = context and context.request
+    # Panel sets sys.argv to the words after --args while it runs a script.
+    return None if request is None or is_allowed(request.remote_ip, sys.argv[1:]) else pn.pane.Str(REFUSAL)

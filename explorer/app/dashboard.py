@@ -6,6 +6,7 @@ from typing import Any
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app.access import refusal
 from explorer.app.attack_page import AttackPage
 from explorer.app.causes_page import CausesPage
 from explorer.app.certify_page import CertifyPage
@@ -13,6 +14,7 @@ from explorer.app.failures_page import FailuresPage
 from explorer.app.page import Page
 from explorer.app.search_page import SearchPage
 from explorer.app.sidebar import AttackControls, Sources
+from explorer.app.task import in_session
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
 from explorer.core.errors import InputError
@@ -39,7 +41,9 @@ class Dashboard(pn.viewable.Viewer):
     def __init__(self, model: ModelSource | None = None, images: Any = None) -> None:
         super().__init__()
         load_plotting()
+        self._built_in_session = in_session()
         own_model = None if model is None else load_model(model)
+        self._opened_on = own_model, images
         own_attack = images if isinstance(images, AttackResult) else None
         if own_attack is not None:
             images = replace(own_attack, images=own_attack.clean, origin="")
@@ -78,10 +82,20 @@ class Dashboard(pn.viewable.Viewer):
         top = pn.Row(self.tabs, statuses, sizing_mode="stretch_width")
         return sidebar, pn.Column(top, workspace.loading, self._content, sizing_mode="stretch_width", margin=(0, 6))
 
-    def __panel__(self) -> pmui.Row:
+    def __panel__(self) -> pn.viewable.Viewable:
+        # Users serve dashboards from scripts of their own, too.
+        if (refused := refusal()) is not None:
+            return refused
+        if not self._built_in_session:
+            # A notebook drops updates that are sent before the output is on screen.
+            self.workspace.wait()
         sidebar, main = self._parts()
         sidebar.param.update(sizing_mode="fixed", width=_SIDEBAR_WIDTH)
         return pmui.Row(sidebar, main, theme_config=_THEME, sizing_mode="stretch_width")
+
+    def show(self, *, address: str = "localhost", **options: Any) -> Any:  # type: ignore[override]
+        """Open it in a browser tab, with no need for a network. Only this machine can connect."""
+        return pn.serve(lambda: Dashboard(*self._opened_on).as_page(), address=address, **options)
 
     def as_page(self) -> pmui.Page:
         """The dashboard as a whole browser page."""

@@ -139,7 +139,7 @@ class FailuresPage(Page):
         first = sheet * _GALLERY_SIZE
         missed = int(self.live.already_wrong.sum())
         self.gallery.markup = cards.gallery(found[first : first + _GALLERY_SIZE]) + cards.paragraph(
-            f"{len(self.live.failures)} of {len(self.live)} images fall. Wrong from the start, and not shown: {missed}.",
+            f"{len(self.live.failures)} of {len(self.live)} images fall. Wrong from the start: {missed}.",
             "muted",
         )
 

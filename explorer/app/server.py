@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import panel as pn
 from tornado.web import HTTPError
 
-from explorer.app.access import REFUSAL, is_allowed
+from explorer.app.access import REFUSAL, is_allowed, refusal
 
 
 class Hooks:
@@ -19,10 +18,8 @@ class Hooks:
     def on_server_loaded(self, server_context: Any) -> None:
         """Pay for imports and first calls now, and not while the first visitor waits."""
         from explorer.app.dashboard import Dashboard
-        from explorer.app.scheduler import SCHEDULER
 
-        Dashboard()
-        SCHEDULER.wait_until_idle(30)
+        Dashboard().workspace.wait()
         # Walking torch's and Bokeh's objects would stall every page during each full collection.
         gc.collect()
         gc.freeze()
@@ -33,15 +30,13 @@ class Hooks:
         return {}
 
 
-def open_page(arguments: Sequence[str]) -> None:
+def open_page() -> None:
     # Panel puts the package's folder first on the path, where our `models` would hide the user's.
     package = str(Path(__file__).parents[1])
     sys.path[:] = [each for each in sys.path if each != package]
     # A websocket can open a session without asking for the page, and so without `process_request`.
-    context: Any = pn.state.curdoc and pn.state.curdoc.session_context
-    request = context and context.request
-    if request is not None and not is_allowed(request.remote_ip, arguments):
-        pn.pane.Str(REFUSAL).servable()
+    if (refused := refusal()) is not None:
+        refused.servable()
         return
     from explorer.app.dashboard import Dashboard
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import panel as pn
 import panel_material_ui as pmui
@@ -34,7 +35,7 @@ class Task(pn.viewable.Viewer):
         self._latest: Progress[Any] | None = None
         self._on_partial: Callable[[Any], None] | None = None
         self._on_failure: Callable[[], object] | None = None
-        self._on_page_thread = _page_thread()
+        self._waiting: deque[Callable[[], None]] = deque()
         self.status = html_pane(align="center")
         self.cancel_button = pmui.Button(
             label="Cancel",
@@ -44,7 +45,7 @@ class Task(pn.viewable.Viewer):
             align="center",
             on_click=self._cancel_clicked,
         )
-        if pn.state.curdoc is not None and pn.state.curdoc.session_context:
+        if in_session():
             pn.state.on_session_destroyed(lambda _: self._abandon())
 
     def __panel__(self) -> pn.Row:
@@ -63,6 +64,7 @@ class Task(pn.viewable.Viewer):
         """
         self.stop()
         self._on_partial, self._on_failure = on_partial, on_failure
+        on_page_thread = _page_thread()
         reported = time.monotonic()
         first_step: float | None = None
 
@@ -73,7 +75,8 @@ class Task(pn.viewable.Viewer):
                         callback(*arguments)
 
             if not job.cancelled:
-                self._on_page_thread(unless_superseded)
+                self._waiting.append(unless_superseded)
+                on_page_thread(self._catch_up)
 
         def progressed(progress: Progress[R]) -> None:
             nonlocal reported, first_step
@@ -91,6 +94,16 @@ class Task(pn.viewable.Viewer):
         if self._lane >= Lane.LONG:
             self._show_progress(Progress(0, 1), 0)
         SCHEDULER.submit(self._lane, job)
+
+    def wait(self) -> None:
+        """Block the page's thread until the job has ended and its result is shown."""
+        while self._job is not None:
+            time.sleep(0.01)
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._waiting:
+            self._waiting.popleft()()
 
     def stop(self) -> None:
         self._abandon()
@@ -146,15 +159,18 @@ class Task(pn.viewable.Viewer):
             self._on_failure()
 
 
+def in_session() -> bool:
+    return pn.state.curdoc is not None and pn.state.curdoc.session_context is not None
+
+
 def _page_thread() -> Callable[[Callable[[], None]], object]:
     """A thread-safe way to run a callback where this page may be changed."""
-    document = pn.state.curdoc
-    if document is not None and document.session_context:
-        return document.add_next_tick_callback
+    if in_session():
+        return cast(Any, pn.state.curdoc).add_next_tick_callback
     try:
         return asyncio.get_running_loop().call_soon_threadsafe
-    except RuntimeError:  # A script has no loop, and no page to race with.
-        return lambda callback: callback()
+    except RuntimeError:  # A script has no loop, so results arrive only in `wait`.
+        return lambda callback: None
 
 
 def _duration(seconds: float) -> str:

@@ -97,6 +97,11 @@ class Workspace(param.Parameterized):
         """The result that the dashboard was opened on, while its model and images are the ones chosen."""
         return self._own_attack if (self.view.model, self.view.images) == (YOUR_MODEL, YOUR_IMAGES) else None
 
+    def wait(self) -> None:
+        """Block until the results match the view."""
+        for task in (self.loading, self.attacking, self.reversing):
+            task.wait()
+
     def pin(self, attack: AttackResult, index: int) -> None:
         self.pinned = attack
         if self.view.index == index:

@@ -62,7 +62,7 @@ def _bar(bar: Bar) -> str:
 def paragraph(text: str, style: str = "") -> str:
     """`style` is a class of the stylesheet without its prefix: muted, warning, error or heading."""
     role = ' role="alert"' if style == "error" else ""
-    return f'<p class="rx-text rx-{style}"{role}>{escape(text)}</p>'
+    return f'<div class="rx-text rx-{style}"{role}>{escape(text)}</div>'
 
 
 def warnings(texts: Iterable[str]) -> str:

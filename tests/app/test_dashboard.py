@@ -1,12 +1,11 @@
 import torch
 
 import explorer as ex
-from explorer.app.scheduler import SCHEDULER
 from tests.known import linear, pixels
 
 
 def settled(dashboard):
-    assert SCHEDULER.wait_until_idle(60)
+    dashboard.workspace.wait()
     return dashboard.workspace
 
 
