@@ -46,7 +46,7 @@ class CertifyPage(Page):
         start = pmui.Button(label="Certify the images", align="center", on_click=self._start)
         self.task = Task(Lane.LONG, "Certifying")
         self.plot = LivePlot(self._curves())
-        self.numbers = html_pane(sizing_mode="fixed", width=370)
+        self.numbers = html_pane(sizing_mode=None, width=370)
         self.layout = pn.Column(
             introduction(_INTRODUCTION),
             pn.Row(self.model, self.sigma, self.draws, start, sizing_mode="stretch_width"),

@@ -30,7 +30,7 @@ class CloserLook(pn.viewable.Viewer):
         self.workspace = workspace
         self.title = html_pane(align="center")
         self.method = option_buttons(AttributionSettings, "method")
-        self.method.param.update(sizing_mode="fixed", width=330)
+        self.method.param.update(sizing_mode=None, width=330)
         self.mapping, self.attributing = Task(Lane.FOLLOWING, "Mapping the loss"), Task(Lane.FOLLOWING, "Attributing")
         self.landscape, self.maps = PlotRow(1), PlotRow(2)
         self.method.param.watch(self._attribute, "value")

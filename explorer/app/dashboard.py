@@ -90,7 +90,7 @@ class Dashboard(pn.viewable.Viewer):
             # A notebook drops updates that are sent before the output is on screen.
             self.workspace.wait()
         sidebar, main = self._parts()
-        sidebar.param.update(sizing_mode="fixed", width=_SIDEBAR_WIDTH)
+        sidebar.param.update(sizing_mode=None, width=_SIDEBAR_WIDTH)
         return pmui.Row(sidebar, main, theme_config=_THEME, sizing_mode="stretch_width")
 
     def show(self, *, address: str = "localhost", **options: Any) -> Any:  # type: ignore[override]

@@ -42,7 +42,7 @@ class FailuresPage(Page):
         self.live: AttackResult | None = None
         self._evaluated: object = None
         self._drawn: object = None
-        self.count = menu("Evaluate", _COUNTS, value=20, width=150, sizing_mode="fixed")
+        self.count = menu("Evaluate", _COUNTS, value=20, width=150, sizing_mode=None)
         self.order = menu("Sort by", _ORDERS)
         self.label = menu("Class", {"all": _ALL_CLASSES})
         self.sheet = pmui.Pagination(count=1, size="small", align="center", sibling_count=0, visible=False)

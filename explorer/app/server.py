@@ -25,7 +25,9 @@ class Hooks:
         gc.freeze()
 
     def process_request(self, request: Any) -> dict[str, Any]:
-        if not is_allowed(request.remote_ip, self.arguments):
+        # An error would leave a websocket hanging; `open_page` turns those away.
+        is_websocket = request.headers.get("Upgrade", "").lower() == "websocket"
+        if not is_websocket and not is_allowed(request.remote_ip, self.arguments):
             raise HTTPError(403, reason=REFUSAL)
         return {}
 
@@ -34,7 +36,7 @@ def open_page() -> None:
     # Panel puts the package's folder first on the path, where our `models` would hide the user's.
     package = str(Path(__file__).parents[1])
     sys.path[:] = [each for each in sys.path if each != package]
-    # A websocket can open a session without asking for the page, and so without `process_request`.
+    # A websocket can open a session without ever asking for the page.
     if (refused := refusal()) is not None:
         refused.servable()
         return

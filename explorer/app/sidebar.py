@@ -101,7 +101,7 @@ class AttackControls(pn.viewable.Viewer):
         self.workspace, view = workspace, workspace.view
         self.method = option_menu(AttackSettings, "method", "Attack")
         self.norm = option_buttons(AttackSettings, "norm")
-        self.norm.param.update(sizing_mode="fixed", width=84, margin=(7, 10, 7, 0))
+        self.norm.param.update(sizing_mode=None, width=84, margin=(7, 10, 7, 0))
         self.eps = option_slider(AttackSettings, "eps", "Budget ε", value=_USUAL_NOTCH, end=4 * _USUAL_NOTCH, step=0.5)
         self.steps = option_slider(AttackSettings, "steps", "Steps", value=view.steps, end=50)
         self.stride = option_slider(
