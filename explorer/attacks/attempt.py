@@ -9,7 +9,7 @@ from torch import Tensor
 from explorer.attacks.goal import Goal
 from explorer.attacks.wrappers import Oracle
 from explorer.core.ball import Ball, per_image
-from explorer.core.descent import Position, Slope, StepRule, descend
+from explorer.core.descent import Position, StepRule, descend
 from explorer.core.draws import image_streams
 
 Work = Iterator[float]
@@ -45,6 +45,9 @@ class Attempt:
     @property
     def finished(self) -> Tensor:
         return self.abandoned | self.fooled if self.stop_early else self.abandoned
+
+    def is_finished(self, rows: Tensor) -> Tensor:
+        return self.finished[rows]
 
     def unfinished(self) -> Tensor:
         return (~self.finished).nonzero()[:, 0]
@@ -88,13 +91,21 @@ class Attempt:
     def follow(self, start: Position, steps: int, rule: StepRule) -> Work:
         """Descend the goal's loss, considering every point on the way."""
 
-        def slope(position: Position) -> Slope:
+        def slope(position: Position) -> Tensor:
             logits, gradient = self.gradient(position)
             self.consider(position, logits)
-            return Slope(gradient, self.finished[position.rows] if self.stop_early else None)
+            return gradient
 
         position = start
-        path = descend(slope, self.ball[start.rows], self.clean[start.rows], start, steps=steps, rule=rule)
+        path = descend(
+            slope,
+            self.ball[start.rows],
+            self.clean[start.rows],
+            start,
+            steps=steps,
+            rule=rule,
+            is_finished=self.is_finished if self.stop_early else None,
+        )
         for done, position in enumerate(path, 1):  # noqa: B007 (the last position is considered below)
             yield done / steps
         if len(position.rows):

@@ -55,6 +55,7 @@ class Cascade:
         oracle = self.attempt.oracle
         yield self.opening()
         yield self._targeted(oracle, self.attempt.unfinished(), None)
+        yield self._from_a_random_start()
         yield self._through_preprocessing(bypassing, thorough)
         if not self.is_random:
             yield self._unmasking()
@@ -89,6 +90,17 @@ class Cascade:
         close = (gaps < _APGD_GAP * self.caution) & ~self.attempt.fooled[rows]
         yield from self._apgd(oracle, rows[close], "margin", aims[close], stage)
 
+    def _from_a_random_start(self) -> Work:
+        """Short steps from elsewhere. Single-step training can leave long ones from the clean image misleading."""
+        if len(rows := self.attempt.unfinished()) == 0:
+            return
+        part, before = self._part(rows, self.attempt.oracle, "ce"), self.margin[rows]
+        yield from part.follow(part.random_start("short steps"), 20, _annealing(20, 0.4, 0.1))
+        self._absorb(rows, part, "PGD")
+        # Where that beat the targeted rounds, their gaps were wrong, so a long run follows.
+        is_rough = before - self.margin[rows] > 0.1 * (self.clean_margin[rows] - before)
+        yield from self._apgd(self.attempt.oracle, rows[is_rough & (self._gaps(rows) < 1)], "margin", None, None)
+
     def _through_preprocessing(self, bypassing: Oracle, thorough: bool) -> Work:
         """Attack again wherever the gradient changes once preprocessing counts as the identity."""
         if len(rows := self.attempt.unfinished()) == 0:
@@ -117,7 +129,7 @@ class Cascade:
         yield from self._square(rows[self.blind[rows] & (removed <= 0) | (gained > removed)], _FULL_QUERIES)
         rows = rows[gained > 0.002 * removed]
         for queries, widest in _SQUARE_ROUNDS:
-            yield from self._square(rows[_gap(self.clean_margin[rows], self.margin[rows]) < widest], queries)
+            yield from self._square(rows[self._gaps(rows) < widest], queries)
 
     def _full_budgets(self, oracle: Oracle, rows: Tensor, stage: str | None) -> Work:
         """What AutoAttack's gradient attacks spend, with FMN in place of FAB."""
@@ -146,6 +158,9 @@ class Cascade:
             if len(left := part.unfinished()):
                 yield from part.follow(Position(left, part.best[left]), 20, _annealing(20, 0.5, 0.05))
             self._absorb(rows, part, "Square")
+
+    def _gaps(self, rows: Tensor) -> Tensor:
+        return _gap(self.clean_margin[rows], self.margin[rows])
 
     def _ranked_targets(self, rows: Tensor) -> Tensor:
         logits = (

@@ -8,7 +8,7 @@ from torch import Tensor
 from explorer.attacks.attempt import Attempt, Work
 from explorer.attacks.settings import AttackSettings
 from explorer.core.ball import per_image
-from explorer.core.descent import Position, Slope, Step, descend, fixed_steps
+from explorer.core.descent import Position, Step, descend, fixed_steps
 
 
 def fgsm(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
@@ -16,7 +16,7 @@ def fgsm(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     rows = attempt.unfinished()
     start = Position(rows, attempt.clean[rows])
     rule = fixed_steps(settings.radius)
-    (end,) = descend(lambda at: Slope(attempt.gradient(at)[1]), attempt.ball, start.points, start, steps=1, rule=rule)
+    (end,) = descend(lambda at: attempt.gradient(at)[1], attempt.ball, start.points, start, steps=1, rule=rule)
     attempt.best[rows] = end.points
     yield 1.0
 
@@ -25,7 +25,15 @@ def pgd(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     """Madry et al. (2018)."""
     assert settings.step_size is not None
     start = attempt.random_start(f"start {restart}")
-    yield from attempt.follow(start, settings.step_count, fixed_steps(settings.step_size))
+    can_cross_ball = settings.step_count * settings.step_size >= 2 * settings.radius
+
+    def rule(step: Step) -> Tensor:
+        if step.number == 0 and attempt.stop_early and can_cross_ball:
+            # One forward pass at the far side of the ball ends most images that would take several steps.
+            attempt.query(Position(step.rows, step.ball.project(step.centres, step.downhill(2 * settings.radius))))
+        return step.downhill(settings.step_size or 0)
+
+    yield from attempt.follow(start, settings.step_count, rule)
 
 
 def noise(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:

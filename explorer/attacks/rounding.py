@@ -5,7 +5,7 @@ from torch import Tensor
 
 from explorer.attacks.attempt import Attempt, Work
 from explorer.core.ball import Ball, per_image
-from explorer.core.descent import Position, Slope, Step, descend
+from explorer.core.descent import Position, Step, descend
 
 _REPAIR_STEPS = 40
 _BISECTIONS = 10
@@ -35,12 +35,12 @@ def repair(attempt: Attempt, points: Tensor) -> Work:
     ball = attempt.ball
     reach = ball.length(points - attempt.clean)
 
-    def slope(position: Position) -> Slope:
+    def slope(position: Position) -> Tensor:
         rows = position.rows
         on_grid = Position(rows, rounded(ball[rows], attempt.clean[rows], position.points))
         logits, gradient = attempt.gradient(on_grid)
         attempt.consider(on_grid, logits)
-        return Slope(gradient, attempt.finished[rows])
+        return gradient
 
     def rule(step: Step) -> Tensor:
         # A tenth of the perturbation, but never so little that rounding swallows it.
@@ -48,6 +48,14 @@ def repair(attempt: Attempt, points: Tensor) -> Work:
         return step.downhill(per_image(torch.maximum(0.1 * reach[step.rows], least)))
 
     rows = attempt.unfinished()
-    path = descend(slope, ball[rows], attempt.clean[rows], Position(rows, points[rows]), steps=_REPAIR_STEPS, rule=rule)
+    path = descend(
+        slope,
+        ball[rows],
+        attempt.clean[rows],
+        Position(rows, points[rows]),
+        steps=_REPAIR_STEPS,
+        rule=rule,
+        is_finished=attempt.is_finished,
+    )
     for done, _ in enumerate(path, 1):
         yield done / _REPAIR_STEPS

@@ -23,13 +23,6 @@ class Position(NamedTuple):
         return cls(torch.arange(len(points), device=points.device), points)
 
 
-class Slope(NamedTuple):
-    """What an objective reports at a position. Images marked `finished` leave the loop."""
-
-    gradient: Tensor
-    finished: Tensor | None = None
-
-
 class Step(NamedTuple):
     """What a step rule sees. Each field has a row for each image still moving."""
 
@@ -53,18 +46,27 @@ def fixed_steps(size: float) -> StepRule:
 
 
 def descend(
-    objective: Callable[[Position], Slope], ball: Ball, centres: Tensor, start: Position, *, steps: int, rule: StepRule
+    objective: Callable[[Position], Tensor],
+    ball: Ball,
+    centres: Tensor,
+    start: Position,
+    *,
+    steps: int,
+    rule: StepRule,
+    is_finished: Callable[[Tensor], Tensor] | None = None,
 ) -> Iterator[Position]:
-    """Lower the objective inside the ball, yielding the position after each step."""
+    """Lower a loss inside the ball, yielding the position after each step.
+
+    `objective` gives the loss's gradient. `is_finished` says which of some rows may leave the loop.
+    """
     rows, points = start
     for number in range(steps):
-        gradient, finished = objective(Position(rows, points))
-        if finished is not None and (points.is_cpu or number % _STEPS_BETWEEN_CHECKS == 1) and finished.any():
-            moving = (~finished).nonzero()[:, 0]
-            rows, points, centres, gradient = (each[moving] for each in (rows, points, centres, gradient))
-            ball = ball[moving]
-        if len(rows) == 0:
-            yield Position(rows, points)
-            return
+        gradient = objective(Position(rows, points))
         points = ball.project(centres, rule(Step(number, rows, points, gradient, centres, ball)))
+        if is_finished is not None and (points.is_cpu or number % _STEPS_BETWEEN_CHECKS == 1):
+            moving = (~is_finished(rows)).nonzero()[:, 0]
+            if len(moving) < len(rows):
+                rows, points, centres, ball = rows[moving], points[moving], centres[moving], ball[moving]
         yield Position(rows, points)
+        if len(rows) == 0:
+            return

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from explorer.core.ball import Ball
-from explorer.core.descent import Position, Slope, descend, fixed_steps
+from explorer.core.descent import Position, descend, fixed_steps
 from explorer.core.draws import image_streams
 from explorer.core.errors import InputError
 from explorer.core.options import describe_budget
@@ -57,7 +57,7 @@ def _reverse_chunk(runner: Runner, head: ContrastiveHead, settings: ReverseSetti
     streams = image_streams(chunk.images, settings.seed, "reversal")
     losses: list[Tensor] = []
 
-    def objective(position: Position) -> Slope:
+    def objective(position: Position) -> Tensor:
         draws = draw_views(streams, settings.views)
 
         def differentiate(rows: slice) -> tuple[Tensor, Tensor]:
@@ -69,7 +69,7 @@ def _reverse_chunk(runner: Runner, head: ContrastiveHead, settings: ReverseSetti
 
         loss, gradient = runner.in_batches(differentiate, len(draws), passes=settings.views)
         losses.append(loss)
-        return Slope(gradient)
+        return gradient
 
     position = Position.of_all(ball.sample(chunk.images, streams) if settings.preset == "paper" else chunk.images)
     path = descend(objective, ball, chunk.images, position, steps=settings.steps, rule=fixed_steps(settings.step_size))

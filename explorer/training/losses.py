@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from explorer.core.ball import Ball
-from explorer.core.descent import Position, Slope, descend, fixed_steps
+from explorer.core.descent import Position, descend, fixed_steps
 from explorer.core.runner import input_gradient
 from explorer.core.scores import log_odds
 from explorer.training.settings import TrainSettings
@@ -28,10 +28,10 @@ def perturb(forward: Forward, batch: Batch, settings: TrainSettings, *, steps: i
     assert settings.eps is not None
     ball = Ball(settings.norm, settings.eps)
 
-    def objective(position: Position) -> Slope:
+    def objective(position: Position) -> Tensor:
         with torch.enable_grad():
             points = position.points.detach().requires_grad_()
-            return Slope(input_gradient(log_odds(forward(points), batch.labels), points))
+            return input_gradient(log_odds(forward(points), batch.labels), points)
 
     start = Position.of_all(ball.sample(batch.images, [batch.draws] * len(batch.images)))
     *_, end = descend(objective, ball, batch.images, start, steps=steps, rule=fixed_steps(stride * settings.eps))

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from explorer.core.ball import Ball
-from explorer.core.descent import Position, Slope, descend, fixed_steps
+from explorer.core.descent import Position, descend, fixed_steps
 from explorer.core.draws import image_streams
 from tests.known import pixels
 
@@ -40,7 +40,7 @@ def test_steepest_step_survives_tiny_zero_and_nan_gradients():
 def test_descent_finds_the_constrained_minimum_of_a_quadratic():
     centre, minimum = image(0.5, 0.5), image(0.8, 0.9)
     path = descend(
-        lambda at: Slope(at.points - minimum),
+        lambda at: at.points - minimum,
         Ball("l2", 0.1),
         centre,
         Position.of_all(centre),
@@ -53,8 +53,13 @@ def test_descent_finds_the_constrained_minimum_of_a_quadratic():
 def test_finished_images_leave_the_descent():
     centres = pixels(3)
 
-    def objective(at):
-        return Slope(torch.ones_like(at.points), at.rows == at.rows[0])
-
-    path = descend(objective, Ball("linf", 0.1), centres, Position.of_all(centres), steps=9, rule=fixed_steps(0.01))
+    path = descend(
+        lambda at: torch.ones_like(at.points),
+        Ball("linf", 0.1),
+        centres,
+        Position.of_all(centres),
+        steps=9,
+        rule=fixed_steps(0.01),
+        is_finished=lambda rows: rows == rows[0],
+    )
     assert [each.rows.tolist() for each in path] == [[1, 2], [2], []]
