@@ -1,11 +1,14 @@
 """What every method and every result promises."""
 
 import copy
+import io
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import Path
 
 import holoviews as hv
+import pandas as pd
 import pytest
 import torch
 
@@ -78,3 +81,17 @@ def test_methods_run_on_an_accelerator(method, device):
 def test_importing_the_package_and_its_options_loads_neither_torch_nor_panel():
     check = "import sys, explorer.cli; assert not {'torch', 'panel'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("stored").rglob("*.safetensors")), ids=lambda path: path.stem
+)
+def test_files_of_every_released_format_still_open(path):
+    """Each file in tests/stored was written once, by its release, with its table beside it. Never rewrite them."""
+    if path.stem == "model":
+        model = ex.load_model(small_cnn(), weights=path)
+        assert model.head.blueprint["model_hash"] == model.weights_hash()
+    else:
+        expected = pd.read_csv(path.with_suffix(".csv"))
+        table = pd.read_csv(io.StringIO(ex.load_result(path).to_frame().to_csv()))
+        pd.testing.assert_frame_equal(table[expected.columns], expected, atol=1e-5)

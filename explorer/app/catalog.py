@@ -53,6 +53,13 @@ def images_for(model_name: str) -> str:
     return DEFAULT_IMAGES if model_name in bundled_models() else "photos"
 
 
+def images_like(spec: InputSpec) -> str:
+    """The bundled set nearest to what the user's model takes."""
+    if spec.channels == 1:
+        return "mnist-sample"
+    return "photos" if spec.size is not None and max(spec.size) > 64 else DEFAULT_IMAGES
+
+
 @cache
 def recorded(name: str) -> Result:
     return load_result(ASSETS / "recorded" / f"{name}.safetensors")

@@ -69,6 +69,8 @@ class FailuresPage(Page):
         for widget in (self.count, self.order, self.label, self.sheet, self.counted):
             widget.param.watch(self.refresh, "value")
         self.gallery.param.watch(self._chosen, "selected")
+        # Also while the page is off screen, where nobody would see the outcome.
+        workspace.param.watch(lambda _: self.task.stop(), "subject")
         workspace.param.watch(self.refresh, ["subject", "attack"])
 
     def draw(self) -> None:

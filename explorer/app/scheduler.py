@@ -26,7 +26,9 @@ class Lane(IntEnum):
     """The slower panels behind it."""
     LONG = 2
     LOADING = 3
-    """Downloads and decoding, which cannot be done in steps."""
+    """Reading models and images, which cannot be done in steps."""
+    DOWNLOADING = 4
+    """Apart from loading, so that a slow network holds up no bundled model."""
 
 
 @dataclass

@@ -30,7 +30,7 @@ class Task(pn.viewable.Viewer):
 
     def __init__(self, lane: Lane, activity: str) -> None:
         super().__init__()
-        self._lane, self._activity = lane, activity
+        self.lane, self._activity = lane, activity
         self._job: Job | None = None
         self._latest: Progress[Any] | None = None
         self._on_partial: Callable[[Any], None] | None = None
@@ -91,9 +91,9 @@ class Task(pn.viewable.Viewer):
 
         job = Job(run, progressed, partial(deliver, self._finished, on_result), partial(deliver, self._failed))
         self._job = job
-        if self._lane >= Lane.LONG:
+        if self.lane >= Lane.LONG:
             self._show_progress(Progress(0, 1), 0)
-        SCHEDULER.submit(self._lane, job)
+        SCHEDULER.submit(self.lane, job)
 
     def wait(self) -> None:
         """Block the page's thread until the job has ended and its result is shown."""

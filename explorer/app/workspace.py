@@ -17,7 +17,7 @@ from explorer.core.options import USUAL_BUDGETS
 from explorer.data.image_set import ImageSet
 from explorer.data.inputs import open_inputs
 from explorer.data.load import load_images
-from explorer.models.load import load_model
+from explorer.models.load import bundled_models, load_model
 from explorer.reversal.result import ReversalResult
 from explorer.reversal.reverse import run_reversal
 from explorer.reversal.settings import ReverseSettings
@@ -68,7 +68,7 @@ class Subject:
 
 
 class Workspace(param.Parameterized):
-    """Loading leads to the attack, and that to the reversal. Each is None until it matches the view."""
+    """Loading leads to the attack, and that to the reversal. A result stays until its successor is ready."""
 
     subject: Subject | None = param.Parameter(None)  # type: ignore[assignment]
     attack: AttackResult | None = param.Parameter(None)  # type: ignore[assignment]
@@ -84,7 +84,7 @@ class Workspace(param.Parameterized):
         self._uploads: list[tuple[str, bytes]] = []
         self.view = View(device=own_model.device.type if own_model else available_devices()[0])
         if own_model is not None:
-            self.view.model = YOUR_MODEL
+            self.view.param.update(model=YOUR_MODEL, images=catalog.images_like(own_model.spec))
         if own_images is not None:
             self.view.images = YOUR_IMAGES
         self.loading = Task(Lane.LOADING, "Loading")
@@ -129,6 +129,8 @@ class Workspace(param.Parameterized):
         self.pinned = None
         self.param.update(subject=None, attack=None, reversal=None)
         chosen = self.view.model, self.view.images, self.view.device
+        is_local = self.view.model in (YOUR_MODEL, *bundled_models())
+        self.loading.lane = Lane.LOADING if is_local else Lane.DOWNLOADING
         self.loading.start(in_one_step(lambda: self._open(*chosen)), self._loaded)
 
     def _open(self, model_name: str, images_name: str, device: str) -> Subject:

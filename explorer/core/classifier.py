@@ -1,7 +1,6 @@
 """The classifier wrapper: pixels in [0, 1] in, logits out."""
 
 import hashlib
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -15,8 +14,6 @@ from explorer.core.errors import InputError
 from explorer.core.pipeline import Pipeline
 from explorer.core.runner import Runner
 from explorer.core.storage import PathLike, library_versions, write_stored
-
-_BUILDING_RUNNER = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -97,12 +94,10 @@ class Classifier(nn.Module):
 
     def runner(self, shape: Sequence[int]) -> Runner:
         """The fast private copy for images of this (C, H, W) shape, rebuilt if the weights have changed."""
-        weights_hash = self.weights_hash()
-        with _BUILDING_RUNNER:
-            runner = self._runner
-            if runner is None or (runner.weights_hash, runner.shape) != (weights_hash, tuple(shape)):
-                pipeline = Pipeline(self.network, self.spec.mean, self.spec.std)
-                runner = self._runner = Runner(pipeline, tuple(shape), self.device, weights_hash)
+        weights_hash, runner = self.weights_hash(), self._runner
+        if runner is None or (runner.weights_hash, runner.shape) != (weights_hash, tuple(shape)):
+            pipeline = Pipeline(self.network, self.spec.mean, self.spec.std)
+            runner = self._runner = Runner(pipeline, tuple(shape), self.device, weights_hash)
         if len(self.classes) != runner.class_count:
             raise InputError(f"{len(self.classes)} class names were given for {runner.class_count} outputs.")
         return runner

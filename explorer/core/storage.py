@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,11 @@ _HEADER_KEY = "robustness-explorer"
 PathLike = str | os.PathLike[str]
 
 
+_version = cache(version)
+
+
 def library_versions() -> dict[str, str]:
-    return {name: version(name) for name in ("robustness-explorer", "torch", "timm", "numpy")}
+    return {name: _version(name) for name in ("robustness-explorer", "torch", "timm", "numpy")}
 
 
 def write_stored(path: PathLike, kind: str, description: dict[str, Any], tensors: dict[str, Tensor]) -> Path:

@@ -54,7 +54,9 @@ def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
     if model.given_classes is None and not images.labels_by_name:
         return images
     used = images.labels.unique().tolist()
-    found = {label: _find_any(images.classes[label], model.classes) for label in used}
+    if used[-1] >= len(images.classes):
+        raise InputError(f"The labels go up to {used[-1]}, but the images name {len(images.classes)} classes.")
+    found = {label: _find_label(images, label, model.classes) for label in used}
     if not images.labels_by_name and len(images.classes) == len(model.classes):
         # The set numbers its own classes, so it may just call some of them by other names.
         matched = {label: index for label, index in found.items() if index is not None}
@@ -71,11 +73,14 @@ def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
     return unlabelled.warned(f"{problem}, so the labels are set aside: it was made for other images.")
 
 
-def _find_any(synonyms: str, classes: Sequence[str]) -> int | None:
-    """ImageNet sets name a class by all its synonyms, with commas between them."""
-    if "," not in synonyms or synonyms in classes:
-        return find_class(synonyms, classes)
-    return find_class(synonyms.partition(",")[0], classes)
+def _find_label(images: ImageSet, label: int, classes: Sequence[str]) -> int | None:
+    assert images.classes is not None
+    name = images.classes[label]
+    # ImageNet sets name a class by all its synonyms, and some classes share their first.
+    name = name if name in classes else name.partition(",")[0]
+    if not images.labels_by_name and label < len(classes) and _loosely(classes[label]) == _loosely(name):
+        return label
+    return find_class(name, classes)
 
 
 def _loosely(name: str) -> str:

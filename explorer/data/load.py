@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 
 from explorer.core.assets import ASSETS
 from explorer.core.classifier import InputSpec
+from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
 from explorer.core.options import Option
 from explorer.core.result import ImageResult
@@ -94,7 +95,11 @@ def _read(source: Any, spec: InputSpec, split: str | None, limit: int | None) ->
         source = [source]
     if not isinstance(source, Dataset) and (not hasattr(source, "__iter__") or isinstance(source, bytes | dict)):
         raise InputError(f"Cannot read images from a {type(source).__name__}.")
-    images = readers.read_entries(readers.item_entries(source), spec, limit)
+    with global_state_kept():
+        images = readers.read_entries(readers.item_entries(source), spec, limit)
+    # A DataLoader or a Subset has its class names further in.
+    while not hasattr(source, "classes") and hasattr(source, "dataset"):
+        source = source.dataset
     classes = getattr(source, "classes", None)
     if classes is None or images.labels is None or images.classes is not None:
         return images

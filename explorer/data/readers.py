@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
@@ -150,9 +151,17 @@ def _is_clutter(relative: Path) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
 
 
+def _unbatched(batch: Any) -> Iterable[Any]:
+    if isinstance(batch, dict):
+        return (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
+    return batch if isinstance(batch, Tensor) else zip(*batch, strict=True)
+
+
 def item_entries(items: Any) -> Iterator[Entry]:
-    """The items of a list or a torch Dataset: paths, images, (image, label) pairs, or dictionaries."""
+    """The items of a list, Dataset or DataLoader: paths, images, (image, label) pairs, or dictionaries."""
     indexed = hasattr(items, "__len__") and not hasattr(items, "__iter__")
+    if isinstance(items, DataLoader):
+        items, indexed = (item for batch in items for item in _unbatched(batch)), False
     for index, item in enumerate((items[row] for row in range(len(items))) if indexed else items):
         if isinstance(item, dict):
             item = item.get("image", item.get("img")), item.get("label")

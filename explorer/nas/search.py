@@ -1,5 +1,6 @@
 """`search`: the anti-bandit rule, fed by a weight-sharing network."""
 
+import os
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from explorer.core.device import choose_device
+from explorer.core.errors import InputError
 from explorer.core.progress import Progress, Run, finish
 from explorer.data.load import load_for_fitting
 from explorer.models.operations import OPERATIONS
@@ -28,6 +30,8 @@ def search(images_or_table: Any = "mnist-sample", *, device: str | None = None, 
 
 
 def run_search(source: Any, settings: SearchSettings, device: str | None = None) -> Run[SearchResult]:
+    if isinstance(source, str | os.PathLike) and str(source).lower().endswith(".csv"):
+        raise InputError("search needs labelled images: it cannot read a table of accuracies.")
     images = load_for_fitting(source)
     trials = Trials(images, settings, choose_device(device))
     edges, operations = trials.network.edge_names, list(OPERATIONS)

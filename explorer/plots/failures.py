@@ -64,6 +64,7 @@ def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
         ),
     ]
     return hv.Overlay(layers).opts(
+        title=result.origin,
         xlabel="Prediction under attack",
         ylabel="Label",
         xticks=list(enumerate(names)),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import TensorDataset
+from torch.utils.data import DataLoader, Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 
 import explorer as ex
@@ -43,6 +43,7 @@ def test_bundled_sets():
         list(FLOATS),
         [Image.fromarray(each) for each in BYTES],
         TensorDataset(FLOATS),
+        DataLoader(TensorDataset(FLOATS, torch.arange(5)), batch_size=2),
     ],
     ids=lambda each: type(each).__name__,
 )
@@ -109,7 +110,7 @@ def test_class_folders_are_never_matched_by_sort_order(tmp_path):
     numbered = write_folders(tmp_path / "numbered", "10/a.png", "2/a.png")
     assert ex.load_images(numbered).labels.tolist() == [10, 2]
     named = write_folders(tmp_path / "named", "cat/a.png", "dog/a.png")
-    for source in (named, ImageFolder(named), ex.load_images(named)):
+    for source in (named, ImageFolder(named), Subset(ImageFolder(named), [0, 1]), ex.load_images(named)):
         assert ex.attack(ex.load_model(linear(), classes=["dog", "cat"]), source, eps=0).labels.tolist() == [
             1,
             0,
