@@ -22,7 +22,7 @@ from explorer.core.descent import Position, StepRule
 STAGES = ("PGD", "targeted PGD", "APGD", "FMN", "BPDA", "Square")
 _TARGETS = 9
 # Steps of each targeted round, and the widest gap that enters it. On robust CIFAR-10 models, 100 steps of APGD
-# removed at most 0.22, 0.06 and 0.02 more than these rounds had; the rest is room for rougher models.
+# removed up to about 0.2, 0.06 and 0.02 more than such rounds had; the rest is room for rougher models.
 _ROUNDS = ((2, torch.inf), (8, 1.0), (20, 0.25))
 _APGD_GAP = 0.06
 _PROBE_QUERIES = 60

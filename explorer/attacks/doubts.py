@@ -14,9 +14,11 @@ def doubts(result: AttackResult, runner: Runner) -> list[str]:
             f"The model's output is random, so an attack must average its gradients (eot). "
             f"Each verdict is the mean over {VERDICT_DRAWS} fresh draws."
         )
-    if runner.returns_probabilities:
-        remedy = "their logarithm, which can saturate" if runner.plain.takes_logarithm else "the input of its softmax"
-        found.append(f"The model returns probabilities, not logits, so the attack uses {remedy}.")
+    if runner.plain.undoes_softmax:
+        found.append(
+            "The model returns probabilities, not logits. The attack uses the input of its last softmax "
+            "if that makes them, and otherwise their logarithm, which can saturate."
+        )
     if result.targets is not None and (count := int((result.targets == result.labels).sum())):
         found.append(f"The target is the label itself for {count} of the images; they count as failures.")
     if count := int((~result.within_budget).sum()):

@@ -94,6 +94,11 @@ class Classifier(nn.Module):
 
     def runner(self, shape: Sequence[int]) -> Runner:
         """The fast private copy for images of this (C, H, W) shape, rebuilt if the weights have changed."""
+        if {len(self.spec.mean), len(self.spec.std)} - {1, shape[0]}:
+            raise InputError(
+                f"The model's mean and std are not for {shape[0]}-channel images. "
+                "load_images(..., model=model) fits images to a model."
+            )
         weights_hash, runner = self.weights_hash(), self._runner
         if runner is None or (runner.weights_hash, runner.shape) != (weights_hash, tuple(shape)):
             pipeline = Pipeline(self.network, self.spec.mean, self.spec.std)

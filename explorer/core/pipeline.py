@@ -3,10 +3,11 @@
 import copy
 from collections.abc import Sequence
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from explorer.core.errors import InputError
 from explorer.core.scores import as_logits
@@ -24,7 +25,7 @@ class Pipeline(nn.Module):
         super().__init__()
         self.network = network
         self.normalises = any(mean) or any(each != 1 for each in std)
-        self.takes_logarithm = False
+        self.undoes_softmax = False
         tensors = chain(network.parameters(), network.buffers())
         like = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
         scale = 1 / torch.tensor(std, dtype=torch.float64).view(-1, 1, 1)
@@ -38,8 +39,27 @@ class Pipeline(nn.Module):
             inputs = (pixels.to(self.scale) * self.scale).add_(self.shift)
         else:
             inputs = pixels.to(self.scale, copy=True)
-        scores = as_logits(self.network(inputs)).float()
-        return scores.clamp_min(1e-37).log() if self.takes_logarithm else scores
+        if not self.undoes_softmax:
+            return as_logits(self.network(inputs), len(pixels)).float()
+        with _LastSoftmax() as softmax:
+            probabilities = as_logits(self.network(inputs), len(pixels))
+        # The logarithm is the fallback, since it is flat once a probability rounds to 0.
+        return (
+            softmax.given.float() if softmax.returned is probabilities else probabilities.float().clamp_min(1e-37).log()
+        )
+
+
+class _LastSoftmax(TorchFunctionMode):
+    """Remembers the latest softmax in this thread, whether a layer or a function made it."""
+
+    given: Tensor
+    returned: Tensor | None = None
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = function(*args, **kwargs or {})
+        if args and getattr(function, "__name__", "") == "softmax":
+            self.given, self.returned = args[0], output
+        return output
 
 
 def private_copy(module: M) -> M:
@@ -51,6 +71,8 @@ def private_copy(module: M) -> M:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     try:
-        return copy.deepcopy(module, detached)
+        # TorchScript copies its weights by cloning, which would tie them to the originals.
+        with torch.no_grad():
+            return copy.deepcopy(module, detached)
     except (RuntimeError, TypeError) as error:
         raise InputError(f"Methods work on a copy of the model, and copy.deepcopy fails on it: {error}") from error

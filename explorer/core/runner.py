@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from explorer.core.device import full_precision
 from explorer.core.draws import global_state_kept, stream
@@ -32,9 +32,7 @@ class Runner:
             self.plain = private_copy(model).eval().requires_grad_(False).to(device)
             probe = torch.rand(2, *shape, generator=stream(0, "probe")).to(device)
             scores = _first_scores(self.plain, probe)
-            self.returns_probabilities = _are_probabilities(scores)
-            if self.returns_probabilities:
-                _recover_logits(self.plain, probe)
+            self.plain.undoes_softmax = _are_probabilities(scores)
             self.class_count = scores.shape[1]
             repeats = torch.stack([self.plain(probe) for _ in range(3)]).nan_to_num()
             # Accelerators can reorder a sum from one call to the next, which is not randomness.
@@ -123,25 +121,13 @@ def _first_scores(plain: Pipeline, probe: Tensor) -> Tensor:
     except (RuntimeError, AssertionError, ValueError, TypeError) as error:
         channels, height, width = probe.shape[1:]
         raise InputError(
-            f"The model fails on {channels}-channel images of {height}x{width} pixels: {error}. "
+            f"The model fails on {channels}-channel images of {height}x{width} pixels: {str(error).rstrip('.')}. "
             "load_images(..., model=model) fits images to a model whose size is known."
         ) from error
 
 
 def _are_probabilities(scores: Tensor) -> bool:
     return bool((scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-3).all())
-
-
-def _recover_logits(plain: Pipeline, probe: Tensor) -> None:
-    """Bypass a final softmax layer, or else take the logarithm of the probabilities."""
-    name, last = list(plain.named_modules())[-1]
-    if isinstance(last, nn.Softmax):
-        before = plain(probe)
-        plain.set_submodule(name, nn.Identity())
-        if torch.allclose(plain(probe).softmax(1), before, atol=1e-3):
-            return
-        plain.set_submodule(name, last)
-    plain.takes_logarithm = True
 
 
 def _checked_rewrite(plain: Pipeline, seen: Survey, probe: Tensor) -> Pipeline:

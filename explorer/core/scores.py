@@ -9,12 +9,15 @@ from torch import Tensor
 from explorer.core.errors import InputError
 
 
-def as_logits(output: Any) -> Tensor:
-    """The logits in a tensor, a tuple, a dictionary or a Hugging Face output."""
+def as_logits(output: Any, count: int) -> Tensor:
+    """The logits of `count` images, from a tensor, a tuple, a dictionary or a Hugging Face output."""
     if isinstance(output, Mapping):
         output = output["logits"] if "logits" in output else list(output.values())
     if isinstance(output, tuple | list) and output:
         output = output[0]
+    if isinstance(output, Tensor) and output.ndim == count == 1:
+        # A `squeeze` in the model also takes away the batch, if that is one image.
+        output = output[None]
     if not isinstance(output, Tensor) or output.ndim != 2 or output.shape[1] < 2:
         found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
         raise InputError(f"The model must return one score for each of two or more classes, not {found}.")

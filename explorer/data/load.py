@@ -50,8 +50,8 @@ def load_images(
     classifier = None if model is None else load_model(model)
     spec = InputSpec() if classifier is None else classifier.spec
     limit = _LIMIT.read(limit)
-    if isinstance(labels, str | os.PathLike):
-        labels = [str(labels)]
+    if isinstance(labels, str | int):
+        labels = [labels]
     if isinstance(source, list | tuple) and labels is not None:
         # Labels join their images before decoding, so that a damaged file takes its label with it.
         if len(labels) != len(source):

@@ -12,7 +12,7 @@ from explorer.core.rates import Rate
 from explorer.plots.style import BLUE, CHART, LAYER, as_label, percent_axis
 
 _MOST_CLASSES = 12
-_COUNT_COLOURS = list(interp_palette(["#fdebde", "#f07d37"], 50))
+_COUNT_COLOURS = list(interp_palette(("#fdebde", "#f07d37"), 50))
 
 
 def accuracy_curves(results: dict[str, EvaluationResult | None], height: int = 300) -> hv.Overlay:

@@ -54,6 +54,11 @@ def run_training(
     source: Any, settings: TrainSettings, architecture: ModelSource, device: str | None = None
 ) -> Run[TrainingResult]:
     given = None if architecture in ARCHITECTURES else load_model(architecture, device=device)
+    if given is not None and given.given_classes is None:
+        # A network that was given no names learns those of the images.
+        source = load_for_fitting(source)
+        if source.classes is not None and len(source.classes) == len(given.classes):
+            given = given.but(classes=source.classes)
     images = load_for_fitting(source, given)
     draws = stream(settings.seed, "training")
     training, validation = split_off_validation(images, math.ceil(settings.validation * len(images)), draws)

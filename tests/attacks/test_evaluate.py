@@ -63,12 +63,24 @@ def test_an_images_verdict_ignores_its_batch():
         ({"after": lambda z: 1000 * z}, None),
         ({"after": lambda z: z / 1000}, None),
         ({"after": lambda z: z.softmax(1)}, "probabilities"),
+        ({"after": lambda z: (1000 * z).softmax(1)}, "probabilities"),
+        ({"after": lambda z: z.softmax(1) * 1.0}, "probabilities"),
         ({"before": lambda x: (x * 255).round() / 255}, "zero or NaN"),
         ({"before": lambda x: (x * 255).round().byte() / 255}, "preprocessing was bypassed"),
         ({"before": lambda x: 2 * x.detach() - x}, "huge budget"),
         ({"before": lambda x: x + 0 * (x - x.detach()).sqrt()}, "zero or NaN"),
     ],
-    ids=["large logits", "small logits", "softmax", "rounding", "bytes", "false gradient", "NaN gradient"],
+    ids=[
+        "large logits",
+        "small logits",
+        "softmax",
+        "saturated softmax",
+        "hidden softmax",
+        "rounding",
+        "bytes",
+        "false gradient",
+        "NaN gradient",
+    ],
 )
 def test_masked_gradients_do_not_pass_for_robustness(disguise, warning):
     images = (pixels(60) * 255).round() / 255

@@ -75,14 +75,17 @@ def test_logits_are_found_in_other_outputs(after):
     assert torch.allclose(runner_of(Wrapped(linear(), after=after)).logits(pixels()), linear()(pixels()), atol=1e-5)
 
 
-def test_networks_that_use_view_double_precision_or_change_their_input_work():
+def test_networks_that_are_traced_or_use_view_squeeze_doubles_or_in_place_changes_work():
     images, expected = pixels(), linear()(pixels())
     for network in (
         Wrapped(linear(), before=lambda x: x.view(len(x), -1)),
         Wrapped(linear(), before=lambda x: x.sub_(1).add(1)),
         linear().double(),
+        torch.jit.trace(linear(), images),
+        Wrapped(linear(), after=torch.squeeze),
     ):
         assert torch.allclose(runner_of(network).logits(images), expected, atol=1e-4)
+        assert torch.allclose(runner_of(network).logits(images[:1]), expected[:1], atol=1e-4)
         assert torch.equal(images, pixels())
 
 

@@ -50,6 +50,11 @@ def test_a_set_with_splits_is_trained_on_its_train_split():
     assert result.model.card["training_images"] + result.validation_count == 4000
 
 
+def test_an_unnamed_network_learns_the_names_of_the_images():
+    images = ex.load_images(pixels(8), labels=["dog", "cat"] * 4)
+    assert ex.train(images, architecture=linear(), epochs=1).model.classes == ["cat", "dog"]
+
+
 def test_augmentation_shifts_and_mirrors():
     image = torch.zeros(1, 1, 12, 12)
     image[0, 0, 5, 3] = 1
