@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds assets/models and assets/recorded, in about an hour on 2 cores.
+# Rebuilds assets/models and assets/recorded; with --recorded-only, just the second.
 # Run it in a scratch folder where data/cifar10 holds CIFAR-10 in the Hugging Face Hub's Parquet layout.
 set -euo pipefail
 assets="$(cd "$(dirname "$0")/../assets" && pwd)"

@@ -13,7 +13,6 @@ from explorer.app.task import Task
 from explorer.app.widgets import html_pane, introduction, menu, option_slider
 from explorer.app.workspace import Subject, Workspace
 from explorer.core.progress import Run
-from explorer.core.rates import Rate
 from explorer.data.load import load_images
 from explorer.plots import cards
 from explorer.plots.curves import certified_curves
@@ -89,9 +88,7 @@ class CertifyPage(Page):
         self.plot.draw(self._curves())
         runs = {"Recorded": self.recorded} | ({} if self.live is None else {"Live": self.live})
         sigma = (self.live or self.recorded).settings["sigma"]
-        rows = [
-            [f"{r:g}", *(_cell(each.rate_at(r)) for each in runs.values())] for r in (0, sigma, 2 * sigma, 3 * sigma)
-        ]
+        rows = [[f"{r:g}", *(_cell(each, r) for each in runs.values())] for r in (0, sigma, 2 * sigma, 3 * sigma)]
         rows.append(["Abstains", *(str(int((each.predictions < 0).sum())) for each in runs.values())])
         self.numbers.object = (
             cards.table(["Radius", *runs], rows)
@@ -101,7 +98,10 @@ class CertifyPage(Page):
         )
 
 
-def _cell(rate: Rate) -> str:
+def _cell(result: CertificationResult, radius: float) -> str:
+    if radius > result.ceiling:
+        return "needs more n"
+    rate = result.rate_at(radius)
     low, high = rate.interval
     return f"{rate.value:.0%} ({100 * low:.0f}–{100 * high:.0f})"
 
