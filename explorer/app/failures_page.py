@@ -51,13 +51,14 @@ class FailuresPage(Page):
         self.curve = LivePlot(failures.accuracy_curves({GREY: None, BLUE: None}))
         self.confusions = pn.pane.HoloViews(linked_axes=False, sizing_mode="stretch_width")
         self.key, self.notes = html_pane(align="center"), html_pane()
+        self.summary = html_pane(visible=False)
         self.gallery = Gallery(sizing_mode="stretch_width", margin=(0, 10))
         self.closer_look = CloserLook(workspace)
         wide = {"sizing_mode": "stretch_width"}
         self.layout = pn.Column(
             introduction(_INTRODUCTION),
             pn.Row(self.key, self.counted, **wide),
-            pn.Row(self.curve, self.confusions, **wide),
+            pn.Row(self.curve, self.summary, self.confusions, **wide),
             self.task,
             pn.Row(self.count, self.order, self.label, self.sheet, self.download, **wide),
             self.download.task,
@@ -119,9 +120,11 @@ class FailuresPage(Page):
         if live is not None:
             entries.append((f"Live: {len(live):,} images of {self.workspace.view.images}", BLUE))
         self.key.object = cards.legend(entries)
-        notes = "" if self.live is None else cards.warnings(self.live.warnings)
-        if self.live is not None and live is None:
-            notes = cards.summary(self.live)
+        # One attack at one budget has no curve, so its summary takes that place.
+        single = self.live if live is None else None
+        self.summary.param.update(object="" if single is None else cards.summary(single), visible=single is not None)
+        self.curve.set_visible(single is None)
+        notes = "" if live is None else cards.warnings(live.warnings)
         self.notes.object = notes + (
             "" if recorded is None else cards.warnings(recorded.warnings) + cards.command(recorded.command)
         )

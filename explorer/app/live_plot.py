@@ -21,6 +21,9 @@ class LivePlot(pn.viewable.Viewer):
     def __panel__(self) -> pn.Column:
         return self._box
 
+    def set_visible(self, visible: bool) -> None:
+        self._box.visible = visible
+
     def draw(self, figure: hv.Overlay) -> None:
         self._pipe.send(figure)
 

@@ -54,11 +54,13 @@ def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
     cells = [
         (shown.index(to), -shown.index(label), count) for (label, to), count in pairs.items() if {label, to} <= {*shown}
     ]
-    squares = [(x - 0.47, y - 0.47, x + 0.47, y + 0.47, count) for x, y, count in cells]
+    # Shades are given outright: HoloViews' colour map goes blank when all counts are equal.
+    most = max(pairs.values(), default=1)
+    shades = [_COUNT_COLOURS[(len(_COUNT_COLOURS) - 1) * count // most] for *_, count in cells]
+    squares = [(x - 0.47, y - 0.47, x + 0.47, y + 0.47, shade) for (x, y, _), shade in zip(cells, shades, strict=True)]
     names = [as_label(result.classes[each][:16]) for each in shown]
-    colours = {"color": "count", "cmap": _COUNT_COLOURS, "clim": (0, max(pairs.values(), default=1)), "line_alpha": 0}
     layers = [
-        hv.Rectangles(squares, vdims="count").opts(**colours, **LAYER),
+        hv.Rectangles(squares, vdims="shade").opts(color="shade", line_alpha=0, **LAYER),
         hv.Labels([(x, y, str(count)) for x, y, count in cells]).opts(
             text_font_size="11px", text_color="#202020", **LAYER
         ),
