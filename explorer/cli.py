@@ -126,8 +126,8 @@ def _images(verb: str, given: dict[str, Any], model: Any) -> Any:
         result = ex.load_result(source)
         if not reading:
             return result
-        rows = len(ex.load_images(result, **reading))
-        return result[:rows] if isinstance(result, AttackResult) else ex.load_images(result, **reading)
+        images = ex.load_images(result, **reading)
+        return result[: len(images)] if isinstance(result, AttackResult) else images
     if given.get("architecture", ARCHITECTURES[0]) not in ARCHITECTURES:
         model = given["architecture"] = ex.load_model(given["architecture"], device=given.get("device"))
     learns = verb in (*_WITHOUT_MODEL, *_MAKING_MODELS) and "split" not in reading

@@ -46,7 +46,7 @@ class Dashboard(pn.viewable.Viewer):
         self._opened_on = own_model, images
         own_attack = images if isinstance(images, AttackResult) else None
         if own_attack is not None:
-            images = replace(own_attack, images=own_attack.clean, origin="")
+            images = own_attack.before_attack()
             own_attack = replace(own_attack, indices=None)
         own_images = None if images is None else load_images(images, model=None if is_in_memory(images) else own_model)
         if own_attack is not None and (own_model is None or own_model.weights_hash() != own_attack.model_hash):

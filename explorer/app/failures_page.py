@@ -134,6 +134,7 @@ class FailuresPage(Page):
             self.gallery.markup = ""
             return
         found = self.live.failures
+        fallen = len(found)
         labels = {"all": _ALL_CLASSES} | {found.classes[each]: each for each in found.labels.unique().tolist()}
         label = self.label.value if self.label.value in labels.values() else _ALL_CLASSES
         self.label.param.update(options=labels, value=label)
@@ -144,7 +145,7 @@ class FailuresPage(Page):
         first = sheet * _GALLERY_SIZE
         missed = int(self.live.already_wrong.sum())
         self.gallery.markup = cards.gallery(found[first : first + _GALLERY_SIZE]) + cards.paragraph(
-            f"{len(self.live.failures)} of {len(self.live)} images fall. Wrong from the start: {missed}.",
+            f"{fallen} of {len(self.live)} images fall. Wrong from the start: {missed}.",
             "muted",
         )
 

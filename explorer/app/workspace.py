@@ -13,7 +13,7 @@ from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import AttackSettings
 from explorer.core.classifier import Classifier
 from explorer.core.device import available_devices
-from explorer.core.options import USUAL_BUDGETS
+from explorer.core.options import usual_budget
 from explorer.data.image_set import ImageSet
 from explorer.data.inputs import open_inputs
 from explorer.data.load import load_images
@@ -24,7 +24,6 @@ from explorer.reversal.settings import ReverseSettings
 
 YOUR_MODEL, YOUR_IMAGES, UPLOADED = "your model", "your images", "uploaded"
 STEPPED_METHODS = ("pgd", "apgd", "fmn")
-_GREY_BUDGETS = {"linf": 0.1, "l2": 1.0}
 _DEFAULT_ATTACK = AttackSettings()
 
 
@@ -63,8 +62,7 @@ class Subject:
     images: ImageSet
 
     def usual_budget(self, norm: str) -> float:
-        """Digits are studied at larger budgets than photographs."""
-        return (_GREY_BUDGETS if self.images.images.shape[1] == 1 else USUAL_BUDGETS)[norm]
+        return usual_budget(norm, self.images.images.shape[1])
 
 
 class Workspace(param.Parameterized):

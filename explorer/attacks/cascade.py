@@ -21,9 +21,10 @@ from explorer.core.descent import Position, StepRule
 
 STAGES = ("PGD", "targeted PGD", "APGD", "FMN", "BPDA", "Square")
 _TARGETS = 9
-# Steps of each targeted round, and the widest gap that enters it. On robust CIFAR-10 models, 100 steps of APGD
+# Each targeted round: its steps, their first and last length, and the widest gap that enters it.
+# On robust CIFAR-10 models, 100 steps of APGD
 # removed up to about 0.2, 0.06 and 0.02 more than such rounds had; the rest is room for rougher models.
-_ROUNDS = ((2, torch.inf), (8, 1.0), (20, 0.25))
+_ROUNDS = ((2, 1, 1, torch.inf), (8, 2, 0.05, 1.0), (20, 2, 0.05, 0.25))
 _APGD_GAP = 0.06
 _PROBE_QUERIES = 60
 # Queries of each fresh Square run on an image with masked gradients, and the widest gap that enters it.
@@ -77,13 +78,13 @@ class Cascade:
         ranked = self._ranked_targets(rows)
         rows, aims = rows.repeat_interleave(ranked.shape[1]), ranked.flatten()
         points, gaps = self.attempt.clean[rows], torch.zeros_like(rows, dtype=torch.float)
-        for steps, widest in _ROUNDS:
+        for steps, first, last, widest in _ROUNDS:
             alive = (gaps < widest * self.caution) & ~self.attempt.fooled[rows]
             rows, aims, points = rows[alive], aims[alive], points[alive]
             if len(rows) == 0:
                 return
             part = self._part(rows, oracle, "margin", aims)
-            rule = _annealing(steps, *((1, 1) if steps == 2 else (2, 0.05)))
+            rule = _annealing(steps, first, last)
             yield from self._racing(rows, part, part.follow(Position.of_all(points), steps, rule))
             self._absorb(rows, part, stage or "targeted PGD")
             points, gaps = part.best, _gap(part.goal.loss(part.clean_logits), part.best_score)
@@ -137,8 +138,8 @@ class Cascade:
         for aims in self._ranked_targets(rows).T:
             yield from self._apgd(oracle, rows, "dlr", aims, stage)
         if len(rows := rows[~self.attempt.fooled[rows]]):
-            part = replace(self._part(rows, oracle, "margin"), seeks_smallest=True)
-            part.slack = self.attempt.slack[rows]
+            part = self._part(rows, oracle, "margin")
+            part.seeks_smallest = True
             yield from part.follow(Position.of_all(part.clean), _FULL_STEPS, ShrinkingBall(part, _FULL_STEPS))
             self._absorb(rows, part, stage or "FMN")
 

@@ -74,8 +74,12 @@ def run_evaluation(model: ModelSource, images: Any, eps: Any, settings: Evaluate
         result.warnings += doubts(result, runner) + _signs_of_masking(result, blind, unmoved)
         return result
 
-    chunk_size = max(1, runner.chunk_size // (_EOT_PASSES if runner.is_random else 1))
+    chunk_size = max(1, runner.chunk_size // _passes(runner))
     return (yield from inputs.walk(work, build, settings, chunk_size))
+
+
+def _passes(runner: Runner) -> int:
+    return _EOT_PASSES if runner.is_random else 1
 
 
 class Ladder:
@@ -84,7 +88,7 @@ class Ladder:
     def __init__(self, runner: Runner, chunk: Chunk, budgets: list[float], settings: EvaluateSettings) -> None:
         self.runner, self.chunk, self.settings = runner, chunk, settings
         self.budgets = chunk.images.new_tensor(budgets)
-        passes = _EOT_PASSES if runner.is_random else 1
+        passes = _passes(runner)
         self.oracle, self.bypassing = averaged(runner, passes), averaged(bypassing_preprocessing(runner), passes)
         self.worst = chunk.images.clone()
         self.unbroken = (chunk.logits.argmax(1) == chunk.labels) * len(budgets)

@@ -54,7 +54,7 @@ def run_export(model: ModelSource, result: AttackResult, folder: PathLike) -> Ru
 
 
 def _write_pictures(model: ModelSource, result: AttackResult, folder: Path) -> Run[AttackResult]:
-    inputs = open_inputs(model, replace(result, images=result.clean))
+    inputs = open_inputs(model, result.before_attack())
     if inputs.runner.weights_hash != result.model_hash:
         raise InputError(f"The result was made with other weights ({result.model_name}) than this model's.")
     if inputs.runner.shape[0] not in (1, 3):

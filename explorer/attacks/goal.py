@@ -9,7 +9,7 @@ from torch import Tensor
 from explorer.core.ball import Ball
 from explorer.core.draws import image_streams
 from explorer.core.runner import Runner
-from explorer.core.scores import log_odds, margin
+from explorer.core.scores import log_odds, margin, predicted
 from explorer.data.inputs import Chunk, Inputs
 from explorer.data.labels import read_classes
 
@@ -90,7 +90,7 @@ def judge(runner: Runner, ball: Ball, chunk: Chunk, goal: Goal, images: Tensor) 
         "clean_logits": chunk.logits,
         "images": images,
         "logits": logits,
-        "predictions": logits.argmax(1).masked_fill(logits.isnan().any(1), -1),
+        "predictions": predicted(logits),
         "distance": distance,
         "within_budget": within_budget,
         "already_wrong": already_wrong,

@@ -1,6 +1,6 @@
 """`loss_landscape`: the loss on a plane through each clean image and its adversarial one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -60,7 +60,7 @@ def loss_landscape(model: ModelSource, result: AttackResult, **options: Any) -> 
 def run_landscape(model: ModelSource, result: AttackResult, settings: LandscapeSettings) -> Run[LandscapeResult]:
     if not isinstance(result, AttackResult):
         raise InputError("loss_landscape needs the result of an attack, for its direction.")
-    inputs = open_inputs(model, replace(result, images=result.clean))
+    inputs = open_inputs(model, result.before_attack())
     offsets = _offsets(settings).to(inputs.runner.device)
     places = torch.cartesian_prod(offsets, offsets)
 

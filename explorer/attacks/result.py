@@ -77,6 +77,10 @@ class AttackResult(ImageResult):
         keys = {"class": self.labels, "margin": self.margins, "budget": self.distance.where(self.success, torch.inf)}
         return self[keys[key].argsort(stable=True)]
 
+    def before_attack(self) -> Self:
+        """Stands for the clean images, with their labels and names, when it is passed on."""
+        return replace(self, images=self.clean, origin="")
+
     def without_images(self) -> Self:
         """The numbers alone, for sharing a run on images that may not be shared."""
         return replace(self, images=self.images[:, :0], clean=self.clean[:, :0])

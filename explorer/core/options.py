@@ -101,6 +101,11 @@ def read_number(name: str, value: Any) -> float:
     return number
 
 
+def usual_budget(norm: str, channels: int) -> float:
+    """Digits are studied at larger budgets than photographs."""
+    return ({"linf": 0.1, "l2": 1.0} if channels == 1 else USUAL_BUDGETS)[norm]
+
+
 def check_budget(norm: str, eps: float | None) -> None:
     if norm == "linf" and eps is not None and eps > 1:
         raise InputError(f"eps={eps:g} is wider than the pixel range, 0 to 1: did you mean {eps:g}/255?")

@@ -24,6 +24,11 @@ def as_logits(output: Any, count: int) -> Tensor:
     return output
 
 
+def predicted(logits: Tensor) -> Tensor:
+    """The class of each row; -1 where the model returns NaN."""
+    return logits.argmax(1).masked_fill(logits.isnan().any(1), -1)
+
+
 def log_odds(logits: Tensor, classes: Tensor) -> Tensor:
     """log(p / (1 - p)) of one class for each row.
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 import torch
 
 from explorer.core.draws import global_draws, stream
+from explorer.core.options import usual_budget
 from explorer.data.image_set import ImageSet
 from explorer.models.operations import OPERATIONS
 from explorer.nas.settings import SearchSettings
@@ -25,7 +26,7 @@ class Trials:
         held_out = min(settings.validation_count, len(images) // 2)
         self.training, self.validation = split_off_validation(images, held_out, self.draws)
         channels = images.images.shape[1]
-        usual_eps = 0.1 if channels == 1 else None
+        usual_eps = usual_budget("linf", channels)
         self.attack = TrainSettings(method="fast", eps=usual_eps if settings.eps is None else settings.eps)
         with global_draws(self.draws):
             self.network = Supernet(

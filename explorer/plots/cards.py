@@ -94,14 +94,14 @@ def command(text: str) -> str:
 def gallery(result: AttackResult) -> str:
     """A button for each attacked image, whose value is its row in the whole result."""
     rows = range(len(result)) if result.indices is None else result.indices.tolist()
-    buttons = []
+    margins, buttons = result.margins, []
     for place, row in enumerate(rows):
         label, prediction = (
             escape(str(result.class_names(each[[place]])[0])) for each in (result.labels, result.predictions)
         )
         distance = describe_distance(result.settings["norm"], float(result.distance[place]))
         about = f"Image {escape(result.names[place])}: {label} to {prediction} at {distance}"
-        about += f", margin {result.margins[place]:.2f}"
+        about += f", margin {margins[place]:.2f}"
         buttons.append(
             f'<button value="{row}" title="{about}" aria-label="{about}">{_image(result.images[place], "", 128)}'
             f'<span>{label}</span><span class="rx-wrong">→ {prediction}</span>'

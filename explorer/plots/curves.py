@@ -2,6 +2,7 @@
 
 import holoviews as hv
 import numpy as np
+from numpy.typing import NDArray
 
 from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, percent_axis
 from explorer.smoothing.result import CertificationResult
@@ -28,6 +29,14 @@ def certified_curve(result: CertificationResult) -> hv.Overlay:
     return certified_curves({BLUE: result})
 
 
+def rate_layers(points: NDArray[np.float64], x: str, y: str, colour: str) -> list[hv.Element]:
+    """A line inside its 95% band, from rows of x, rate, low and high."""
+    return [
+        hv.Area(points[:, [0, 2, 3]], x, ["low", "high"]).opts(color=colour, fill_alpha=0.14, line_alpha=0, **LAYER),
+        hv.Curve(points[:, :2], x, y).opts(color=colour, line_width=2.5, **LAYER),
+    ]
+
+
 def _certified_layers(result: CertificationResult | None, colour: str) -> list[hv.Element]:
     steps, ceiling = np.empty((0, 4)), np.empty((0, 2))
     if result is not None:
@@ -37,10 +46,8 @@ def _certified_layers(result: CertificationResult | None, colour: str) -> list[h
         levels = np.repeat([(rate.value, *rate.interval) for rate in rates], 2, axis=0)
         steps = np.column_stack([np.repeat([0.0, *radii], 2)[1:-1], levels])
         ceiling = np.array([[result.ceiling, 0], [result.ceiling, 1]])
-    band = hv.Area(steps[:, [0, 2, 3]], "radius", ["low", "high"])
     return [
-        band.opts(color=colour, fill_alpha=0.14, line_alpha=0, **LAYER),
-        hv.Curve(steps[:, :2], "radius", "certified").opts(color=colour, line_width=2.5, **LAYER),
+        *rate_layers(steps, "radius", "certified", colour),
         hv.Curve(ceiling, "radius", "certified").opts(color=colour, line_dash="dotted", **LAYER),
     ]
 

@@ -9,6 +9,7 @@ from bokeh.palettes import interp_palette
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.core.options import describe_norm
 from explorer.core.rates import Rate
+from explorer.plots.curves import rate_layers
 from explorer.plots.style import BLUE, CHART, LAYER, as_label, percent_axis
 
 _MOST_CLASSES = 12
@@ -27,10 +28,7 @@ def accuracy_curves(results: dict[str, EvaluationResult | None], height: int = 3
             rates = {0.0: Rate.of(~result.already_wrong)} | {eps: result.rate_at(eps) for eps in sorted(result.budgets)}
             points = np.array([(unit * eps, rate.value, *rate.interval) for eps, rate in rates.items()])
         layers += [
-            hv.Area(points[:, [0, 2, 3]], "budget", ["low", "high"]).opts(
-                color=colour, fill_alpha=0.14, line_alpha=0, **LAYER
-            ),
-            hv.Curve(points[:, :2], "budget", "robust").opts(color=colour, line_width=2.5, **LAYER),
+            *rate_layers(points, "budget", "robust", colour),
             hv.Scatter(points[:, :2], "budget", "robust").opts(color=colour, size=6, **LAYER),
         ]
     return hv.Overlay(layers).opts(

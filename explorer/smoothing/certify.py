@@ -13,6 +13,7 @@ from explorer.core.errors import InputError
 from explorer.core.options import read_number
 from explorer.core.progress import Run, finish
 from explorer.core.runner import Runner
+from explorer.core.scores import predicted
 from explorer.data.inputs import Chunk, ChunkWork, open_inputs
 from explorer.models.load import ModelSource
 from explorer.smoothing.bounds import anytime_bound, clopper_pearson, radius
@@ -103,4 +104,4 @@ def _noisy_predictions(
         for each in noise:
             each.normal_(0, settings.sigma, generator=draws)
         logits = runner.logits(noise.flatten(0, 1)[:wanted].add_(image))
-        yield logits.argmax(1).masked_fill(logits.isnan().any(1), -1)
+        yield predicted(logits)
