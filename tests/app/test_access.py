@@ -3,6 +3,7 @@
 import asyncio
 import json
 import urllib.request
+from contextlib import suppress
 from urllib.error import HTTPError
 
 import panel as pn
@@ -37,6 +38,10 @@ def document_by_websocket(url, headers):
             await socket.write_message(json.dumps(part))
         while '"doc"' not in (message := str(await socket.read_message())) and message != "None":
             pass
+        # Tornado logs an error if the socket closes in the middle of an update.
+        with suppress(TimeoutError):
+            while await asyncio.wait_for(socket.read_message(), 2) is not None:
+                pass
         socket.close()
         return message
 

@@ -27,9 +27,15 @@ def opener():
 def page(opener):
     url, browser = opener
     page = new_page(browser)
+    frames = []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda _: frames.append(None)))
     page.goto(url)
     see(page, "Reverse attack, ")
     yield page
+    # Tornado logs an error if the page closes in the middle of an update, so let the slower panels finish.
+    while frames:
+        frames.clear()
+        page.wait_for_timeout(2000)
     assert page.problems == []
     page.context.close()
 
