@@ -11,6 +11,7 @@ _HOMES = {
     "bpda": "explorer.attacks.wrappers",
     "causal_effects": "explorer.causal.effects",
     "certify": "explorer.smoothing.certify",
+    "compare_defences": "explorer.training.compare",
     "evaluate": "explorer.attacks.evaluate",
     "export": "explorer.attacks.export",
     "fit_reverser": "explorer.reversal.fit",
@@ -21,6 +22,7 @@ _HOMES = {
     "loss_landscape": "explorer.attacks.landscape",
     "reverse": "explorer.reversal.reverse",
     "search": "explorer.nas.search",
+    "sweep_pairing": "explorer.training.sweep",
     "train": "explorer.training.train",
 }
 __all__ = list(_HOMES)

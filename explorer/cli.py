@@ -9,32 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import explorer as ex
-from explorer.attacks.settings import AttackSettings, BudgetSettings, EvaluateSettings, LandscapeSettings
-from explorer.causal.settings import AttributionSettings, EffectSettings
 from explorer.core.errors import InputError
 from explorer.core.options import Settings
-from explorer.nas.settings import SearchSettings
-from explorer.reversal.settings import FitSettings, ReverseSettings
-from explorer.smoothing.settings import CertifySettings
-from explorer.training.settings import TrainSettings
-
-_VERBS: dict[str, tuple[type[Settings], str]] = {
-    "attack": (AttackSettings, "Look for adversarial images."),
-    "evaluate": (EvaluateSettings, "Measure robust accuracy under a cascade of attacks."),
-    "load-adversarial": (BudgetSettings, "Judge adversarial images that were made elsewhere."),
-    "export": (Settings, "Write a saved attack as PNG files, arrays and a table."),
-    "loss-landscape": (LandscapeSettings, "Map the loss around the images of a saved attack."),
-    "attributions": (AttributionSettings, "Attribute predictions to pixels."),
-    "reverse": (ReverseSettings, "Run the reverse attack."),
-    "fit-reverser": (FitSettings, "Fit a contrastive head, and save the model with it."),
-    "causal-effects": (EffectSettings, "Measure each patch's effect."),
-    "certify": (CertifySettings, "Certify by randomized smoothing."),
-    "search": (SearchSettings, "Search for a robust architecture."),
-    "train": (TrainSettings, "Train a classifier."),
-}
-_WITHOUT_MODEL = ("search", "train")
-_ON_SAVED_ATTACKS = ("export", "loss-landscape")
-_MAKING_MODELS = ("train", "fit-reverser")
+from explorer.training.settings import ARCHITECTURES
+from explorer.verbs import VERBS, Verb
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,26 +36,18 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=int, default=5006)
     serve.add_argument("--show", action="store_true", help="Open a browser.")
     serve.add_argument("--share", action="store_true", help="Let other machines in, with no password.")
-    for verb, (settings, summary) in _VERBS.items():
-        each = verbs.add_parser(verb, help=summary, description=summary, argument_default=argparse.SUPPRESS)
-        if verb not in _WITHOUT_MODEL:
-            each.add_argument("model", help="A bundled name, timm/<name>, or a saved model.")
+    for name, verb in VERBS.items():
+        each = verbs.add_parser(name, help=verb.summary, description=verb.summary, argument_default=argparse.SUPPRESS)
+        if verb.subject is not None:
+            each.add_argument("model", **verb.subject)
         each.add_argument("images", help="A bundled set, a folder, a picture, Parquet, .npz, or a saved result.")
         each.add_argument("--split", help="train or test.")
         each.add_argument("--limit", help="Read only the first images.")
         each.add_argument("--device", help="cuda, mps or cpu.")
-        each.add_argument("--output", required=verb in _MAKING_MODELS, help="The file to save to.")
-        _add_options(each, settings)
-    verbs.choices["attack"].add_argument("--target", help="A class index or name, random or least-likely.")
-    verbs.choices["evaluate"].add_argument("--eps", nargs="+", help="The budget, or several for the curve.")
-    verbs.choices["evaluate"].add_argument("--numbers-only", action="store_true", help="Save without the images.")
-    verbs.choices["load-adversarial"].add_argument("adversarial", help="A folder, .npz or Parquet file.")
-    verbs.choices["load-adversarial"].add_argument("--target", help="The class that the attack aimed at.")
-    verbs.choices["export"].add_argument("folder", help="A new folder.")
-    verbs.choices["attack"].add_argument("--surrogate", help="Make the images on this other model.")
-    verbs.choices["causal-effects"].add_argument("--explain", help="predicted, label, or a class index or name.")
-    verbs.choices["certify"].add_argument("--decide-at", nargs="+", help="Stop once these radii are decided.")
-    verbs.choices["train"].add_argument("--architecture", help="small-resnet, small-vit, or a model to start from.")
+        each.add_argument("--output", required=verb.makes_model, help="The file to save to.")
+        for flag, declared in verb.arguments.items():
+            each.add_argument(flag, **declared)
+        _add_options(each, verb.settings)
     return parser
 
 
@@ -91,47 +61,59 @@ def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
             parser.add_argument(flag, choices=option.choices or None, help=text)
 
 
-def _run(verb: str, given: dict[str, Any], command: str) -> None:
-    settings = _VERBS[verb][0]
+def _run(name: str, given: dict[str, Any], command: str) -> None:
+    verb = VERBS[name]
     # Bad options and paths are refused before torch loads, and before hours of work.
-    settings.of(**{name: given[name] for name in given.keys() & settings.options().keys()})
-    output = given.pop("output", None)
+    verb.settings.of(**{each: given[each] for each in given.keys() & verb.settings.options().keys()})
+    output, numbers_only, source = given.pop("output", None), given.pop("numbers_only", False), given["images"]
     if output is not None and Path(output).is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
-    numbers_only = given.pop("numbers_only", False)
+    if output is not None and verb.resumes:
+        given["checkpoint"] = Path(f"{output}.unfinished").expanduser()
     if isinstance(given.get("eps"), list) and len(given["eps"]) == 1:
         given["eps"] = given["eps"][0]
-    model = None if verb in _WITHOUT_MODEL else ex.load_model(given.pop("model"), device=given.pop("device", None))
-    images = _images(verb, given, model)
-    result = getattr(ex, verb.replace("-", "_"))(*([] if model is None else [model]), images, **given)
+    subject = [] if verb.subject is None else [_models(given.pop("model"), given.pop("device", None))]
+    images = _images(verb, given, subject[0] if subject else None)
+    result = getattr(ex, name.replace("-", "_"))(*subject, images, **given)
     print(result)
-    if verb == "fit-reverser":
+    if name == "fit-reverser":
         result.head.blueprint["command"] = command
     else:
         result.command = command
-    if verb == "train":
-        result.model.card["command"] = command
+    if name == "train":
+        result.model.card.update(command=command, data=source)
     if output is not None:
         print(f"Saved {(result.without_images() if numbers_only else result).save(output)}")
+    if "checkpoint" in given and result.finished:
+        given["checkpoint"].unlink()
 
 
-def _images(verb: str, given: dict[str, Any], model: Any) -> Any:
+def _models(source: str | list[str], device: str | None) -> Any:
+    """Several models go by the names that were typed."""
+    if isinstance(source, str):
+        return ex.load_model(source, device=device)
+    return {each: ex.load_model(each, device=device) for each in source}
+
+
+def _images(verb: Verb, given: dict[str, Any], model: Any) -> Any:
     """Takes the options that choose the images out of `given`."""
     from explorer.attacks.result import AttackResult
     from explorer.data.load import load_for_fitting
-    from explorer.training.train import ARCHITECTURES
 
     source, reading = given.pop("images"), {name: given.pop(name) for name in ("split", "limit") if name in given}
-    if source.endswith(".safetensors") or verb in _ON_SAVED_ATTACKS:
+    if source.endswith(".safetensors") or verb.needs_attack:
         result = ex.load_result(source)
         if not reading:
             return result
         images = ex.load_images(result, **reading)
         return result[: len(images)] if isinstance(result, AttackResult) else images
+    if isinstance(model, dict):
+        model = next(iter(model.values()))
     if given.get("architecture", ARCHITECTURES[0]) not in ARCHITECTURES:
         model = given["architecture"] = ex.load_model(given["architecture"], device=given.get("device"))
-    learns = verb in (*_WITHOUT_MODEL, *_MAKING_MODELS) and "split" not in reading
-    return (load_for_fitting if learns else ex.load_images)(source, model=model, **reading)
+    return (load_for_fitting if verb.learns and "split" not in reading else ex.load_images)(
+        source, model=model, **reading
+    )
 
 
 def _serve(port: int, show: bool, share: bool) -> int:

@@ -25,6 +25,7 @@ METHODS = {
     "causal_effects": ex.causal_effects,
     "certify": lambda model, images: ex.certify(model, images, n=100),
     "train": lambda model, images: ex.train(images, "fast", architecture=model, epochs=2),
+    "compare_defences": lambda model, images: ex.compare_defences([model, model], images, steps=12, restarts=1),
     "search": lambda _, images: ex.search(images, rounds=1, warmup=0, updates=1, cells=1, nodes=1, channels=2),
 }
 

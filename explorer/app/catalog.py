@@ -1,9 +1,10 @@
 """What the page may load, by name. It never takes a path: names come from the browser."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier, InputSpec
@@ -12,7 +13,8 @@ from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
 from explorer.core.result import Result
 from explorer.data.image_set import ImageSet
-from explorer.data.load import BUNDLED_SETS, load_images
+from explorer.data.limits import limited_to
+from explorer.data.load import BUNDLED_SETS, load_for_fitting, load_images
 from explorer.data.readers import Entry, read_entries
 from explorer.models.load import bundled_models, load_model
 from explorer.results import load_result
@@ -20,6 +22,8 @@ from explorer.results import load_result
 DEFAULT_MODEL, DEFAULT_IMAGES = "cifar10-standard", "cifar10-sample"
 SUGGESTED_TIMM = ("timm/resnet18.a1_in1k", "timm/deit_tiny_patch16_224.fb_in1k")
 UPLOAD_BYTES = 50_000_000
+UPLOAD_VALUES = 250_000_000
+"""Pixel values that an uploaded set may unpack to: 1 GB, or all of CIFAR-10 with room to spare."""
 _SHOWN_IMAGES = 100
 
 
@@ -48,9 +52,24 @@ def open_uploads(files: Sequence[tuple[str, bytes]], model: Classifier, size: Se
     return read_entries((Entry(PurePath(name).name, content) for name, content in files), spec, _SHOWN_IMAGES)
 
 
+def open_uploaded_set(name: str, content: bytes) -> ImageSet:
+    """A labelled set to train on."""
+    suffix = PurePath(name).suffix.lower()
+    if suffix not in (".npz", ".parquet") or len(content) > UPLOAD_BYTES:
+        raise InputError(f"A set is one .npz or Parquet file of at most {UPLOAD_BYTES // 10**6} MB.")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / f"set{suffix}"
+        path.write_bytes(content)
+        try:
+            with limited_to(UPLOAD_VALUES):
+                return load_for_fitting(path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), PurePath(name).name)) from error
+
+
 def images_for(model_name: str) -> str:
     """The bundled set that suits a bundled or timm model."""
-    return DEFAULT_IMAGES if model_name in bundled_models() else "photos"
+    return {"cifar10": DEFAULT_IMAGES, "mnist": "mnist-sample"}.get(model_name.partition("-")[0], "photos")
 
 
 def images_like(spec: InputSpec) -> str:

@@ -26,7 +26,7 @@ _INTRODUCTION = (
     "A clear majority proves that no attack within an L2 radius can change that answer; the proof is about the "
     "smoothed classifier, not the model. Bands are 95% intervals, and dotted lines the most that n draws can certify."
 )
-_SMOOTH_MODEL = "cifar10-smooth"
+_SMOOTH_MODELS = {"cifar10-smooth": 0.25, "mnist-smooth": 0.5}
 _SIDEBAR_MODEL = "the sidebar's model"
 _DRAWS = (200, 2000, 10_000, 100_000)
 
@@ -39,7 +39,7 @@ class CertifyPage(Page):
         self.recorded = cast(CertificationResult, catalog.recorded("certify"))
         self.live: CertificationResult | None = None
         self._live_images = ""
-        self.model = menu("Model to smooth", [_SMOOTH_MODEL, _SIDEBAR_MODEL], align="center")
+        self.model = menu("Model to smooth", [*_SMOOTH_MODELS, _SIDEBAR_MODEL], align="center")
         self.sigma = option_slider(CertifySettings, "sigma", "Noise σ", start=0.05, end=1, step=0.01)
         self.draws = menu("Draws an image, n", {f"{each:,}": each for each in _DRAWS}, value=2000, align="center")
         start = pmui.Button(label="Certify the images", align="center", on_click=self._start)
@@ -57,8 +57,10 @@ class CertifyPage(Page):
         self._suggest_model()
 
     def _suggest_model(self, *_: Any) -> None:
-        """Only a model trained with noise certifies much, but that one knows only CIFAR-10."""
-        self.model.value = _SMOOTH_MODEL if self.workspace.view.model.startswith("cifar10") else _SIDEBAR_MODEL
+        """Only a model trained with noise certifies much, but each of those knows one data set."""
+        smooth = f"{self.workspace.view.model.partition('-')[0]}-smooth"
+        self.model.value = smooth if smooth in _SMOOTH_MODELS else _SIDEBAR_MODEL
+        self.sigma.value = _SMOOTH_MODELS.get(smooth, self.sigma.value)
 
     def _start(self, _: Any) -> None:
         if (subject := self.workspace.subject) is None:
@@ -72,8 +74,8 @@ class CertifyPage(Page):
     @staticmethod
     def _run(subject: Subject, choice: str, **options: Any) -> Run[CertificationResult]:
         model, images = subject.model, subject.images
-        if choice == _SMOOTH_MODEL:
-            model = catalog.open_model(_SMOOTH_MODEL, model.device.type)
+        if choice in _SMOOTH_MODELS:
+            model = catalog.open_model(choice, model.device.type)
             images = load_images(images, model=model)
         return (yield from run_certification(model, images, CertifySettings(**options)))
 

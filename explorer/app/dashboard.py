@@ -10,8 +10,9 @@ from explorer.app.access import refusal
 from explorer.app.attack_page import AttackPage
 from explorer.app.causes_page import CausesPage
 from explorer.app.certify_page import CertifyPage
+from explorer.app.defend.page import DefendPage
 from explorer.app.failures_page import FailuresPage
-from explorer.app.page import Page
+from explorer.app.page import Page, PageSwitch
 from explorer.app.search_page import SearchPage
 from explorer.app.sidebar import AttackControls, Sources
 from explorer.app.task import in_session
@@ -22,7 +23,7 @@ from explorer.data.load import is_in_memory, load_images
 from explorer.models.load import ModelSource, load_model
 from explorer.plots.dispatch import load_plotting
 
-_PAGES: list[type[Page]] = [AttackPage, FailuresPage, CausesPage, CertifyPage, SearchPage]
+_PAGES: list[type[Page]] = [AttackPage, FailuresPage, CausesPage, CertifyPage, SearchPage, DefendPage]
 _SIDEBAR_WIDTH = 270
 _THEME = {
     mode: {"palette": {"primary": {"main": colour}}, "typography": {"button": {"textTransform": "none"}}}
@@ -31,7 +32,7 @@ _THEME = {
 
 
 class Dashboard(pn.viewable.Viewer):
-    """Attack, reverse, explain, certify and search. As a cell's last line, it appears in the notebook.
+    """Attack, reverse, explain, certify, search and defend. As a cell's last line, it appears in the notebook.
 
     Args:
         model, images: As for `load_model` and `load_images`. They join the bundled ones in the menus.
@@ -53,20 +54,17 @@ class Dashboard(pn.viewable.Viewer):
             raise InputError(f"This result was made with {own_attack.model_name}. Pass that model, or result.images.")
         self.workspace = Workspace(own_model, own_images, own_attack)
         self.sources, self.controls = Sources(self.workspace), AttackControls(self.workspace)
-        self.pages: dict[str, Page] = {}
-        self.tabs = pmui.TabMenu(items=[each.title for each in _PAGES], active=0, width=470, margin=(0, 10))
+        self.switch = PageSwitch(self.workspace, _PAGES)
+        self.pages = self.switch.pages
+        self.tabs = pmui.TabMenu(
+            items=[each.title for each in _PAGES], active=0, width=92 * len(_PAGES), margin=(0, 10)
+        )
         self.tabs.param.watch(self._open_page, "active")
-        self._content = pn.Column(sizing_mode="stretch_width")
         self._open_page()
         self.workspace.load()
 
     def _open_page(self, *_: Any) -> None:
-        kind = _PAGES[self.tabs.active or 0]
-        if kind.title not in self.pages:
-            self.pages[kind.title] = kind(self.workspace)
-        for title, page in self.pages.items():
-            page.set_on_screen(title == kind.title)
-        self._content[:] = [self.pages[kind.title].layout]
+        self.switch.open(_PAGES[self.tabs.active or 0].title)
 
     def _parts(self) -> tuple[pn.Column, pn.Column]:
         workspace = self.workspace
@@ -80,7 +78,7 @@ class Dashboard(pn.viewable.Viewer):
         # Beside the tabs, progress is always in view and does not push the page about.
         statuses = pn.Column(workspace.attacking, workspace.reversing, sizing_mode="stretch_width", align="center")
         top = pn.Row(self.tabs, statuses, sizing_mode="stretch_width")
-        return sidebar, pn.Column(top, workspace.loading, self._content, sizing_mode="stretch_width", margin=(0, 6))
+        return sidebar, pn.Column(top, workspace.loading, self.switch, sizing_mode="stretch_width", margin=(0, 6))
 
     def __panel__(self) -> pn.viewable.Viewable:
         # Users serve dashboards from scripts of their own, too.

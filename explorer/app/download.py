@@ -48,6 +48,11 @@ class Download(pn.viewable.Viewer):
         self.task.show_warnings(checked.warnings)
 
 
+def saved_bytes(model: Classifier) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        return model.save(Path(scratch) / "model").read_bytes()
+
+
 def _zipped(model: Classifier, result: AttackResult) -> Run[tuple[bytes, AttackResult]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "adversarial"

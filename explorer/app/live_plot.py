@@ -29,11 +29,12 @@ class LivePlot(pn.viewable.Viewer):
 
 
 class PlotRow(pn.viewable.Viewer):
-    """Figures of fixed size, side by side. Bokeh's own grid collapses inside a Panel row."""
+    """Figures side by side. Bokeh's own grid collapses inside a Panel row."""
 
     def __init__(self, count: int, **layout: Any) -> None:
         super().__init__()
-        self._panes = [pn.pane.HoloViews(linked_axes=False, margin=(0, 4)) for _ in range(count)]
+        sizing = layout.get("sizing_mode")
+        self._panes = [pn.pane.HoloViews(linked_axes=False, margin=(0, 4), sizing_mode=sizing) for _ in range(count)]
         self._row = pn.Row(*self._panes, **layout)
 
     def __panel__(self) -> pn.Row:

@@ -1,5 +1,7 @@
 """What the pages have in common."""
 
+from collections.abc import Sequence
+
 import panel as pn
 
 from explorer.app.workspace import Workspace
@@ -31,3 +33,25 @@ class Page(pn.viewable.Viewer):
 
     def draw(self) -> None:
         raise NotImplementedError
+
+
+class PageSwitch(pn.viewable.Viewer):
+    """Shows one of some pages, and builds each when it is first asked for."""
+
+    def __init__(self, workspace: Workspace, kinds: Sequence[type[Page]]) -> None:
+        super().__init__()
+        self.workspace, self.kinds = workspace, {each.title: each for each in kinds}
+        self.pages: dict[str, Page] = {}
+        self._content = pn.Column(sizing_mode="stretch_width")
+
+    def __panel__(self) -> pn.Column:
+        return self._content
+
+    def open(self, title: str | None) -> None:
+        """With None, no page is on screen."""
+        if title is not None and title not in self.pages:
+            self.pages[title] = self.kinds[title](self.workspace)
+        for each, page in self.pages.items():
+            page.set_on_screen(each == title)
+        if title is not None and self._content.objects != [self.pages[title].layout]:
+            self._content[:] = [self.pages[title].layout]

@@ -13,7 +13,6 @@ from explorer.core.device import available_devices
 from explorer.core.options import USUAL_BUDGETS, describe_distance
 from explorer.data.load import BUNDLED_SETS
 from explorer.data.pixels import PICTURE_SUFFIXES
-from explorer.models.load import bundled_models
 
 _OTHER_TIMM = "another timm model…"
 _UNTARGETED = "none"
@@ -30,11 +29,8 @@ class Sources(pn.viewable.Viewer):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace, view = workspace, workspace.view
-        own_model = [YOUR_MODEL] if workspace.own_model is not None else []
         own_images = [YOUR_IMAGES] if workspace.own_images is not None else []
-        self.model = menu(
-            "Model", [*own_model, *bundled_models(), *catalog.SUGGESTED_TIMM, _OTHER_TIMM], value=view.model
-        )
+        self.model = menu("Model", self._model_options(), value=view.model)
         self.timm_name = pmui.TextInput(
             label="timm name, then Enter",
             size="small",
@@ -61,6 +57,10 @@ class Sources(pn.viewable.Viewer):
         self.device.param.watch(lambda event: view.param.update(device=event.new), "value")
         self.upload.param.watch(self._uploaded, "value")
         view.param.watch(self._follow_view, ["model", "images"])
+        workspace.param.watch(lambda _: self.model.param.update(options=self._model_options()), "own_models")
+
+    def _model_options(self) -> list[str]:
+        return [*self.workspace.model_names(), *catalog.SUGGESTED_TIMM, _OTHER_TIMM]
 
     def __panel__(self) -> pn.Column:
         return pn.Column(self.model, self.timm_name, self.images, self.upload, self.device, sizing_mode="stretch_width")
@@ -78,8 +78,9 @@ class Sources(pn.viewable.Viewer):
         images = view.images
         if name == YOUR_MODEL and self.workspace.own_images is not None:
             images = YOUR_IMAGES
-        elif name != YOUR_MODEL and images in BUNDLED_SETS:
-            images = catalog.images_for(name)
+        elif images in BUNDLED_SETS:
+            own = self.workspace.own_models.get(name)
+            images = catalog.images_for(name) if own is None else catalog.images_like(own.spec)
         view.param.update(model=name, images=images, target=view.target if isinstance(view.target, str) else None)
 
     def _uploaded(self, _: Any) -> None:

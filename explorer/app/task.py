@@ -115,6 +115,13 @@ class Task(pn.viewable.Viewer):
     def show_warnings(self, warnings: list[str]) -> None:
         self._show(cards.warnings(warnings))
 
+    def show_note(self, note: str, warnings: list[str]) -> None:
+        self._show(cards.paragraph(note) + cards.warnings(warnings))
+
+    @property
+    def is_running(self) -> bool:
+        return self._job is not None
+
     def _abandon(self) -> None:
         if self._job is not None:
             self._job.cancelled = True

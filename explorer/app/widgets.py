@@ -44,7 +44,12 @@ def option_slider(settings: type[Settings], name: str, label: str, **overrides: 
 
 def _choices(settings: type[Settings], name: str) -> dict[str, Any]:
     option = settings.options()[name]
-    return {"options": {_LABELS.get(each, each): each for each in option.choices}, "value": option.default}
+    # A menu cannot hold None, so the empty text stands for it.
+    unset = {"default": ""} if option.default is None else {}
+    return {
+        "options": unset | {_LABELS.get(each, each): each for each in option.choices},
+        "value": option.default or "",
+    }
 
 
 def option_buttons(settings: type[Settings], name: str) -> pmui.RadioButtonGroup:
@@ -53,6 +58,17 @@ def option_buttons(settings: type[Settings], name: str) -> pmui.RadioButtonGroup
 
 def option_menu(settings: type[Settings], name: str, label: str) -> pmui.Select:
     return menu(label, **_choices(settings, name))
+
+
+def number_field(settings: type[Settings], name: str, label: str, width: int | None = None) -> pmui.TextInput:
+    """Text, so that it takes 8/255. Left empty, it stands for the default."""
+    default = settings.options()[name].default
+    layout = {"size": "small", "margin": (7, 10), "width": width, "sizing_mode": None if width else "stretch_width"}
+    return pmui.TextInput(label=label, value="" if default is None else f"{default:g}", **layout)
+
+
+def row(*parts: Any) -> pn.Row:
+    return pn.Row(*parts, sizing_mode="stretch_width")
 
 
 def menu(label: str, options: Any, **overrides: Any) -> pmui.Select:

@@ -16,7 +16,7 @@ from explorer.core.device import available_devices
 from explorer.core.options import usual_budget
 from explorer.data.image_set import ImageSet
 from explorer.data.inputs import open_inputs
-from explorer.data.load import load_images
+from explorer.data.load import BUNDLED_SETS, load_images
 from explorer.models.load import bundled_models, load_model
 from explorer.reversal.result import ReversalResult
 from explorer.reversal.reverse import run_reversal
@@ -72,11 +72,15 @@ class Workspace(param.Parameterized):
     attack: AttackResult | None = param.Parameter(None)  # type: ignore[assignment]
     reversal: ReversalResult | None = param.Parameter(None)  # type: ignore[assignment]
 
+    own_models: dict[str, Classifier] = param.Dict({})  # type: ignore[assignment]
+    """This visitor's alone: the one that the dashboard was opened on, and those trained on the page."""
+
     def __init__(
         self, own_model: Classifier | None, own_images: ImageSet | None, own_attack: AttackResult | None
     ) -> None:
         super().__init__()
-        self.own_model, self.own_images, self._own_attack = own_model, own_images, own_attack
+        self.own_images, self._own_attack = own_images, own_attack
+        self.own_models = {} if own_model is None else {YOUR_MODEL: own_model}
         self.pinned: AttackResult | None = None
         """A finished attack on the subject's images, shown in place of the sidebar's until a control moves."""
         self._uploads: list[tuple[str, bytes]] = []
@@ -94,6 +98,25 @@ class Workspace(param.Parameterized):
     def given_attack(self) -> AttackResult | None:
         """The result that the dashboard was opened on, while its model and images are the ones chosen."""
         return self._own_attack if (self.view.model, self.view.images) == (YOUR_MODEL, YOUR_IMAGES) else None
+
+    def model_names(self) -> list[str]:
+        """Those that need no download."""
+        return [*self.own_models, *bundled_models()]
+
+    def add_model(self, description: str, model: Classifier) -> Classifier:
+        model = model.but(name=f"trained {len(self.own_models.keys() - {YOUR_MODEL}) + 1}: {description}")
+        self.own_models = {**self.own_models, model.name: model}
+        return model
+
+    def open_model(self, name: str, device: str | None = None) -> Classifier:
+        device = device or self.view.device
+        model = self.own_models[name] if name in self.own_models else catalog.open_model(name, device)
+        return model if model.device.type == device else load_model(model, device=device)
+
+    def images_to_suit(self, model: Classifier) -> ImageSet:
+        """The sidebar's images if they are the visitor's own, and otherwise the bundled set for this model."""
+        name = catalog.images_like(model.spec) if self.view.images in BUNDLED_SETS else self.view.images
+        return self._open_images(name, model)
 
     def wait(self) -> None:
         """Block until the results match the view."""
@@ -127,25 +150,23 @@ class Workspace(param.Parameterized):
         self.pinned = None
         self.param.update(subject=None, attack=None, reversal=None)
         chosen = self.view.model, self.view.images, self.view.device
-        is_local = self.view.model in (YOUR_MODEL, *bundled_models())
+        is_local = self.view.model in self.model_names()
         self.loading.lane = Lane.LOADING if is_local else Lane.DOWNLOADING
         self.loading.start(in_one_step(lambda: self._open(*chosen)), self._loaded)
 
     def _open(self, model_name: str, images_name: str, device: str) -> Subject:
-        model = (
-            self.own_model if model_name == YOUR_MODEL and self.own_model else catalog.open_model(model_name, device)
-        )
-        if model.device.type != device:
-            model = load_model(model, device=device)
-        size = (224, 224) if self.own_images is None else self.own_images.images.shape[2:]
-        if images_name == UPLOADED:
-            images = catalog.open_uploads(self._uploads, model, size)
-        elif images_name == YOUR_IMAGES:
-            images = load_images(self.own_images, model=None if model_name == YOUR_MODEL else model)
-        else:
-            images = catalog.open_images(images_name, model)
+        model = self.open_model(model_name, device)
         # Builds the fast path here, so that it does not hold up the sliders' lane.
-        return Subject(model, open_inputs(model, images).images)
+        return Subject(model, open_inputs(model, self._open_images(images_name, model)).images)
+
+    def _open_images(self, name: str, model: Classifier) -> ImageSet:
+        if name == UPLOADED:
+            size = (224, 224) if self.own_images is None else self.own_images.images.shape[2:]
+            return catalog.open_uploads(self._uploads, model, size)
+        if name == YOUR_IMAGES:
+            is_their_model = YOUR_MODEL in self.own_models and model.network is self.own_models[YOUR_MODEL].network
+            return load_images(self.own_images, model=None if is_their_model else model)
+        return catalog.open_images(name, model)
 
     def _loaded(self, subject: Subject) -> None:
         if self.view.index >= len(subject.images):

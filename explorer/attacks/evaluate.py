@@ -14,7 +14,7 @@ from explorer.attacks.doubts import blindness, doubts
 from explorer.attacks.goal import Goal, judge
 from explorer.attacks.result import EvaluationResult
 from explorer.attacks.settings import BudgetSettings, EvaluateSettings
-from explorer.attacks.wrappers import averaged, bypassing_preprocessing
+from explorer.attacks.wrappers import Oracle, averaged, bypassing_preprocessing
 from explorer.core.ball import Ball
 from explorer.core.descent import Position, fixed_steps
 from explorer.core.errors import InputError
@@ -78,6 +78,11 @@ def run_evaluation(model: ModelSource, images: Any, eps: Any, settings: Evaluate
     return (yield from inputs.walk(work, build, settings, chunk_size))
 
 
+def oracle_for(runner: Runner) -> Oracle:
+    """With gradients averaged, if the model is random."""
+    return averaged(runner, _passes(runner))
+
+
 def _passes(runner: Runner) -> int:
     return _EOT_PASSES if runner.is_random else 1
 
@@ -88,8 +93,7 @@ class Ladder:
     def __init__(self, runner: Runner, chunk: Chunk, budgets: list[float], settings: EvaluateSettings) -> None:
         self.runner, self.chunk, self.settings = runner, chunk, settings
         self.budgets = chunk.images.new_tensor(budgets)
-        passes = _passes(runner)
-        self.oracle, self.bypassing = averaged(runner, passes), averaged(bypassing_preprocessing(runner), passes)
+        self.oracle, self.bypassing = oracle_for(runner), oracle_for(bypassing_preprocessing(runner))
         self.worst = chunk.images.clone()
         self.unbroken = (chunk.logits.argmax(1) == chunk.labels) * len(budgets)
         """How many budgets, from the lowest up, have not broken each image."""

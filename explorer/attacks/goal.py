@@ -1,5 +1,6 @@
 """What an attack is after, and the one function that says whether it got there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +9,11 @@ from torch import Tensor
 
 from explorer.core.ball import Ball
 from explorer.core.draws import image_streams
+from explorer.core.options import TARGET_RULES
 from explorer.core.runner import Runner
 from explorer.core.scores import log_odds, margin, predicted
 from explorer.data.inputs import Chunk, Inputs
 from explorer.data.labels import read_classes
-
-TARGET_RULES = ("random", "least-likely")
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,15 @@ def choose_targets(chunk: Chunk, target: Tensor | str | None, seed: int) -> Tens
         return None
     if isinstance(target, Tensor):
         return target[chunk.rows].to(chunk.labels.device)
-    if target == "least-likely":
-        return chunk.logits.scatter(1, chunk.labels[:, None], torch.inf).argmin(1)
-    classes = chunk.logits.shape[1]
-    shifts = [torch.randint(1, classes, (), generator=each) for each in image_streams(chunk.images, seed, "target")]
-    return (chunk.labels + torch.stack(shifts).to(chunk.labels.device)) % classes
+    return targets_by_rule(target, chunk.logits, chunk.labels, image_streams(chunk.images, seed, "target"))
+
+
+def targets_by_rule(rule: str, logits: Tensor, labels: Tensor, streams: Sequence[torch.Generator]) -> Tensor:
+    """A class for each image, never its label."""
+    if rule == "least-likely":
+        return logits.scatter(1, labels[:, None], torch.inf).argmin(1)
+    shifts = [torch.randint(1, logits.shape[1], (), generator=each) for each in streams]
+    return (labels + torch.stack(shifts).to(labels.device)) % logits.shape[1]
 
 
 def judge(runner: Runner, ball: Ball, chunk: Chunk, goal: Goal, images: Tensor) -> dict[str, Tensor]:

@@ -24,6 +24,13 @@ def choose_device(wanted: str | torch.device | None = None) -> torch.device:
     return torch.device(wanted)
 
 
+def mixed_precision(device: torch.device) -> torch.dtype:
+    """What training passes compute in, unless told. Many CPUs only emulate 16 bits, at a fraction of the speed."""
+    if device.type != "cuda":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
 _TF32_SWITCHES = threading.RLock()
 
 

@@ -11,6 +11,7 @@ from typing import Any, Self, get_args
 from explorer.core.errors import InputError
 
 NORMS = ("linf", "l2")
+TARGET_RULES = ("random", "least-likely")
 USUAL_BUDGETS = {"linf": 8 / 255, "l2": 0.5}
 
 

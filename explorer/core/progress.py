@@ -7,7 +7,7 @@ yield at least once a second, and never inside `no_grad` or autocast.
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from tqdm.auto import tqdm
@@ -23,6 +23,8 @@ class Progress(Generic[R]):
     total: float
     so_far: Callable[[], R] | None = None
     """Builds a result from the work that is finished. None until there is some."""
+    is_milestone: bool = False
+    """True where a run can later resume from what `so_far` builds."""
 
     @property
     def fraction(self) -> float:
@@ -37,6 +39,17 @@ def within(work: Generator[float, None, R] | Iterator[float], start: float, widt
     try:
         while True:
             yield start + width * next(work)
+    except StopIteration as end:
+        return end.value
+
+
+def stage(
+    run: Run[R], start: float, width: float, total: float = 1, so_far: Callable[[], Any] | None = None
+) -> Generator[Progress[Any], None, R]:
+    """As `within`, for a run that is a part of a longer one."""
+    try:
+        while True:
+            yield Progress(start + width * next(run).fraction, total, so_far)
     except StopIteration as end:
         return end.value
 

@@ -32,6 +32,12 @@ class Rate:
         spread = _Z * math.sqrt(self.count * (1 - self.value) + _Z**2 / 4) / weight
         return max(centre - spread, 0.0), min(centre + spread, 1.0)
 
+    @property
+    def brief(self) -> str:
+        """For a table, whose heading gives n."""
+        low, high = self.interval
+        return f"{self.value:.1%} ({100 * low:.0f}–{100 * high:.0f})" if self.total else "no images"
+
     def __str__(self) -> str:
         if not self.total:
             return "undefined (no images)"

@@ -1,14 +1,16 @@
 """What every result can do: save itself, draw itself and become a table."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from torch import Tensor
 
-from explorer.core.storage import PathLike, library_versions, write_stored
+from explorer.core.errors import InputError
+from explorer.core.storage import PathLike, library_versions, read_stored, write_stored
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -102,6 +104,23 @@ class ImageResult(PerImageResult):
     images: Tensor
     origin: str = ""
     """The attack or reversal, with its budget, that made `images`. Empty for untouched images."""
+
+
+R = TypeVar("R", bound=Result)
+
+
+def read_result(path: PathLike, kinds: Sequence[type[R]]) -> R:
+    """The result in the file, which must be of one of these kinds."""
+    description, tensors = read_stored(path)
+    kind = next((each for each in kinds if each.kind == description.get("kind")), None)
+    if kind is None:
+        wanted = f"{kinds[0].kind} result" if len(kinds) == 1 else "result"
+        hint = " It holds a model: open it with load_model." if description.get("kind") == "model" else ""
+        raise InputError(f"{path} is not a saved {wanted}.{hint}")
+    try:
+        return kind.from_stored(description["fields"] | tensors)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
 
 
 def _plots() -> ModuleType:

@@ -1,5 +1,6 @@
 """A set of images with their labels and names."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -42,6 +43,12 @@ class ImageSet:
             labels=None if self.labels is None else self.labels[rows],
             names=[self.names[row] for row in rows.tolist()],
         )
+
+    def content_hash(self) -> str:
+        """A hash of the pixels and labels, in their order."""
+        digest = hashlib.sha256(self.images.contiguous().numpy().data)
+        digest.update(b"" if self.labels is None else self.labels.contiguous().numpy().data)
+        return digest.hexdigest()[:16]
 
     def warned(self, warning: str) -> Self:
         return replace(self, warnings=[*self.warnings, warning])

@@ -17,6 +17,7 @@ from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import with_labels
+from explorer.data.limits import check_size
 from explorer.data.pixels import PICTURE_SUFFIXES, fit, from_array, from_picture, open_picture, stack
 
 _SPLITS = ("test", "validation", "val", "train")
@@ -37,6 +38,7 @@ class Entry(NamedTuple):
 def read_entries(entries: Iterable[Entry], spec: InputSpec, limit: int | None = None) -> ImageSet:
     """Decode images one by one. A damaged file is named and left out, together with its label."""
     images, names, labels, damaged = [], [], [], []
+    values = 0
     for name, content, label in islice(entries, limit):
         if isinstance(content, Path | bytes):
             try:
@@ -45,6 +47,7 @@ def read_entries(entries: Iterable[Entry], spec: InputSpec, limit: int | None = 
                 damaged.append(f"Could not read {name}: {error}.")
                 continue
         images.append(_decode(content, spec))
+        check_size(values := values + images[-1].numel())
         names.append(name)
         labels.append(label.tolist() if isinstance(label, Tensor) else label)
     if not images:
@@ -82,10 +85,13 @@ def read_npz(path: Path, spec: InputSpec, split: str | None, limit: int | None) 
         layouts = [("images", "labels"), ("x", "y"), ("X", "y"), ("arr_0", "arr_1"), *layouts]
     try:
         with np.load(path) as arrays:
+            check_size(sum(each.file_size for each in arrays.zip.infolist()))
             held = list(arrays)
             pair = next((each for each in layouts if each[0] in held), ())
             images, labels = [arrays.get(name) for name in pair] or (None, None)
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, TypeError, AttributeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not an .npz file of plain arrays, or it is cut off.") from error
     if images is None:
         problem = NoSuchSplit if split else InputError
@@ -112,6 +118,8 @@ def read_parquet(files: Sequence[Path], spec: InputSpec, limit: int | None) -> I
         column = next((each.name for each in structs if each.type.get_field_index("bytes") >= 0), None)
         if column is None:
             raise InputError(f"{files[0]} has no column of pictures. It has: {', '.join(schema.names)}.")
+        for metadata in map(pq.read_metadata, files):
+            check_size(sum(metadata.row_group(each).total_byte_size for each in range(metadata.num_row_groups)))
         label_column = next((name for name in ("label", "labels", "fine_label") if name in schema.names), None)
         found = read_entries(entries(column, label_column), spec, limit)
     except (pa.ArrowException, OSError) as error:

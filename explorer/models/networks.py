@@ -19,8 +19,8 @@ def _block(channels_in: int, channels_out: int, *, pool: bool = False) -> nn.Seq
     return nn.Sequential(*layers, *([nn.MaxPool2d(2)] if pool else []), nn.ReLU(inplace=True))
 
 
-def small_resnet(channels: int, class_count: int, width: int = 48) -> nn.Module:
-    """Six convolutions with early pooling: 0.96 M parameters and 38 M multiply-adds at 32 pixels."""
+def small_resnet(channels: int, class_count: int, width: int) -> nn.Module:
+    """Six convolutions with early pooling: 0.96 M parameters and 38 M multiply-adds at width 48 and 32 pixels."""
     return nn.Sequential(
         _block(channels, width, pool=True),
         _block(width, 2 * width, pool=True),
@@ -30,6 +30,16 @@ def small_resnet(channels: int, class_count: int, width: int = 48) -> nn.Module:
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
         nn.Linear(4 * width, class_count),
+    )
+
+
+def small_cnn(channels: int, size: Sequence[int], class_count: int) -> nn.Module:
+    """Madry et al.'s digit network, narrower: 0.12 M parameters and 1.7 M multiply-adds at 28 pixels."""
+    rows, columns = ((side // 2 - 4) // 2 for side in size)
+    return nn.Sequential(
+        *(nn.Conv2d(channels, 16, 5, padding=2), nn.MaxPool2d(2), nn.ReLU(inplace=True)),
+        *(nn.Conv2d(16, 32, 5), nn.MaxPool2d(2), nn.ReLU(inplace=True)),
+        *(nn.Flatten(), nn.Linear(32 * rows * columns, 128), nn.ReLU(), nn.Linear(128, class_count)),
     )
 
 
@@ -57,12 +67,14 @@ def build_network(blueprint: dict[str, Any]) -> nn.Module:
     """An untrained network."""
     match blueprint["architecture"]:
         case "small-resnet":
-            return small_resnet(blueprint["channels"], blueprint["class_count"])
+            return small_resnet(blueprint["channels"], blueprint["class_count"], blueprint.get("width", 48))
         case "small-vit":
             return small_vit(blueprint["channels"], blueprint["size"], blueprint["class_count"])
+        case "small-cnn":
+            return small_cnn(blueprint["channels"], blueprint["size"], blueprint["class_count"])
         case "timm":
             from explorer.models.timm_models import create_timm_network
 
             return create_timm_network(blueprint["name"], pretrained=False, num_classes=blueprint["class_count"])
         case unknown:
-            raise InputError(f"There is no architecture {unknown!r}. There are small-resnet and small-vit.")
+            raise InputError(f"There is no architecture {unknown!r}. There are small-resnet, small-vit and small-cnn.")

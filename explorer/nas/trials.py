@@ -5,6 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 import torch
+from torch.nn import functional as F
 
 from explorer.core.draws import global_draws, stream
 from explorer.core.options import usual_budget
@@ -12,7 +13,7 @@ from explorer.data.image_set import ImageSet
 from explorer.models.operations import OPERATIONS
 from explorer.nas.settings import SearchSettings
 from explorer.nas.supernet import Supernet
-from explorer.training import losses
+from explorer.training.inner_attack import Batch, perturb
 from explorer.training.settings import TrainSettings
 from explorer.training.split import class_count_of, split_off_validation
 
@@ -44,8 +45,9 @@ class Trials:
         rows = torch.randperm(len(self.training), generator=self.draws)[: self.settings.batch_size]
         # Operations off the path get no gradient, so neither momentum nor decay moves them.
         self.optimiser.zero_grad()
+        forward, batch = partial(self.network, choice=choice), self._batch(self.training[rows])
         with torch.enable_grad():
-            losses.fast(partial(self.network, choice=choice), self._batch(self.training[rows]), self.attack).backward()
+            F.cross_entropy(forward(perturb(forward, batch, self.attack)), batch.labels).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5.0)
         self.optimiser.step()
 
@@ -61,12 +63,12 @@ class Trials:
         right = 0
         for rows in torch.arange(len(self.validation)).tensor_split(max(1, len(self.validation) // 64)):
             batch = self._batch(self.validation[rows])
-            attacked = losses.perturb(forward, batch, self.attack)
+            attacked = perturb(forward, batch, self.attack)
             with torch.no_grad():
                 right += int((forward(attacked).argmax(1) == batch.labels).sum())
             yield progress
         return right / len(self.validation)
 
-    def _batch(self, images: ImageSet) -> losses.Batch:
+    def _batch(self, images: ImageSet) -> Batch:
         assert images.labels is not None
-        return losses.Batch(images.images.to(self.device), images.labels.to(self.device), self.draws)
+        return Batch(images.images.to(self.device), images.labels.to(self.device), self.draws)

@@ -5,7 +5,7 @@ All text is escaped here: file and class names come from users.
 
 import base64
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from explorer.attacks.result import AttackResult
 from explorer.core.options import describe_distance
+from explorer.core.rates import Rate
 from explorer.core.result import Result
 from explorer.plots.tiles import Bar, Tile, as_rgb
 
@@ -85,6 +86,24 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(each)}</{tag}>" for each in cells) + "</tr>"
 
     return f'<table class="rx-table">{line(header, "th")}{"".join(line(row, "td") for row in rows)}</table>'
+
+
+def rate_table(names: Iterable[str], columns: Mapping[str, Sequence[Rate | None]], corner: str = "") -> str:
+    """A bar and a 95% interval in each cell; None leaves one empty."""
+
+    def cell(rate: Rate | None) -> str:
+        if rate is None:
+            return "<td></td>"
+        value, _, interval = rate.brief.partition(" ")
+        bar = f'<i style="width:{rate.value:.1%}"></i><span>{value}</span><small>{interval}</small>'
+        return f'<td><div class="rx-bar rx-rate" title="{rate}">{bar}</div></td>'
+
+    header = "".join(f"<th>{escape(each)}</th>" for each in (corner, *columns))
+    rows = (
+        f"<tr><td>{escape(name)}</td>{''.join(cell(each[row]) for each in columns.values())}</tr>"
+        for row, name in enumerate(names)
+    )
+    return f'<table class="rx-table rx-rates"><tr>{header}</tr>{"".join(rows)}</table>'
 
 
 def command(text: str) -> str:

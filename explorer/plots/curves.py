@@ -1,12 +1,23 @@
 """Certified accuracy against radius, and learning curves."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import holoviews as hv
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, percent_axis
+from explorer.core.rates import Rate
+from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, percent_axis
 from explorer.smoothing.result import CertificationResult
 from explorer.training.result import TrainingResult
+
+History = list[dict[str, float]]
+_VALIDATIONS = {
+    "accuracy": ("Clean", BLUE),
+    "pgd_accuracy": ("Under PGD-10", ORANGE),
+    "noisy_accuracy": ("Under noise", PALETTE[2]),
+}
 
 
 def certified_curves(results: dict[str, CertificationResult | None]) -> hv.Overlay:
@@ -52,18 +63,58 @@ def _certified_layers(result: CertificationResult | None, colour: str) -> list[h
     ]
 
 
+def rate_curves(
+    lines: Mapping[str, Mapping[Any, Rate]],
+    colours: Mapping[str, str],
+    *,
+    legend: bool = False,
+    points: bool = False,
+    height: int = 270,
+) -> hv.Overlay:
+    """For each name, its rate at each x, in a 95% band."""
+    layers = []
+    for name, rates in lines.items():
+        rows = np.array([(x, rate.value, *rate.interval) for x, rate in rates.items()]).reshape(-1, 4)
+        band, line = rate_layers(rows, "x", "rate", colours[name])
+        layers += [band, line.relabel(as_label(name)).opts(show_legend=True, backend="bokeh") if legend else line]
+        layers += [hv.Scatter(rows[:, :2], "x", "rate").opts(color=colours[name], size=6, **LAYER)] if points else []
+    shown = {"show_legend": legend, "legend_position": "right"}
+    return hv.Overlay(layers).opts(ylim=(-0.02, 1.02), height=height, **LAYER | percent_axis() | CHART | shown)
+
+
+def loss_curve(history: History) -> hv.Overlay:
+    rows = np.array([(each["epoch"], each["loss"]) for each in history]).reshape(-1, 2)
+    layers = [
+        hv.Curve(rows, "epoch", "loss").opts(color=BLUE, line_width=2.5, **LAYER),
+        hv.Scatter(rows, "epoch", "loss").opts(color=BLUE, size=6, **LAYER),
+    ]
+    limits = {"xlim": _epoch_range(history), "ylim": (0, 1.05 * rows[:, 1].max(initial=0.1))}
+    return hv.Overlay(layers).opts(xlabel="Epoch", ylabel="Training loss", height=270, **limits, **LAYER | CHART)
+
+
+def validation_key(history: History) -> list[tuple[str, str]]:
+    return [(label, colour) for name, (label, colour) in _VALIDATIONS.items() if history and name in history[0]]
+
+
+def validation_curves(history: History, count: int, *, legend: bool = False) -> hv.Overlay:
+    """Without a legend it always has the same layers, so that it can be drawn live."""
+    lines = {
+        label: {each["epoch"]: Rate(round(each[name] * count), count) for each in history if name in each}
+        for name, (label, _) in _VALIDATIONS.items()
+    }
+    lines = {label: line for label, line in lines.items() if line or not legend}
+    return rate_curves(lines, dict(_VALIDATIONS.values()), legend=legend, points=True).opts(
+        xlabel="Epoch", ylabel="Validation accuracy", xlim=_epoch_range(history), backend="bokeh"
+    )
+
+
+def _epoch_range(history: History) -> tuple[float, float]:
+    return 0.5, max(len(history), 5) + 0.5
+
+
 def learning_curves(result: TrainingResult) -> hv.Layout:
-    frame = result.to_frame()
-
-    def line(name: str, colour: str) -> hv.Overlay:
-        curve = hv.Curve(frame, "epoch", name, label=name.replace("_", " ")).opts(color=colour, backend="bokeh")
-        return curve * hv.Scatter(frame, "epoch", name).opts(color=colour, size=6, backend="bokeh")
-
-    figures = [line("loss", BLUE).opts(ylabel="Training loss", show_legend=False, height=280, **CHART)]
-    if names := [name for name in frame if name.endswith("accuracy")]:
-        accuracies = hv.Overlay([line(name, colour) for name, colour in zip(names, (BLUE, ORANGE), strict=False)])
-        label = f"Validation accuracy (n = {result.validation_count:,})"
-        figures.append(
-            accuracies.opts(ylabel=label, legend_position="bottom_right", height=280, **percent_axis() | CHART)
-        )
-    return hv.Layout(figures).opts(shared_axes=False, backend="bokeh")
+    figures = [loss_curve(result.history)]
+    figures += (
+        [validation_curves(result.history, result.validation_count, legend=True)] if result.validation_count else []
+    )
+    return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")

@@ -13,10 +13,11 @@ from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
 from explorer.core.result import PerImageResult, Result
 from explorer.nas.result import SearchResult
-from explorer.plots import bandit, cards, curves, failures, landscapes, pictures
+from explorer.plots import bandit, cards, curves, defences, failures, landscapes, pictures
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.result import ReversalResult
 from explorer.smoothing.result import CertificationResult
+from explorer.training.comparison import DefenceComparison
 from explorer.training.result import TrainingResult
 
 _SHOWN, _IN_GALLERY = 3, 40
@@ -52,6 +53,8 @@ def plot(result: Result, rows: int | Sequence[int] | None = None) -> Any:
             return curves.certified_curve(result)
         case SearchResult():
             return bandit.search_figure(result)
+        case DefenceComparison():
+            return defences.comparison_figure(result)
         case TrainingResult():
             return curves.learning_curves(result)
     raise TypeError(f"No plot is defined for {type(result).__name__}.")
@@ -61,13 +64,20 @@ def notebook_output(result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
     """A MIME bundle with its metadata: the summary, and then the picture."""
     bundle: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
-    html = f"<style>{cards.STYLESHEET}</style>{cards.summary(result)}"
+    html = f"<style>{cards.STYLESHEET}</style>{_summary(result)}"
     if type(result) in (AttackResult, ReversalResult):
         html += _as_cards(result)  # type: ignore[arg-type]
     else:
         bundle, metadata = plot(result)._repr_mimebundle_()
         html += bundle.get("text/html", "")
     return bundle | {"text/html": html, "text/plain": repr(result)}, metadata
+
+
+def _summary(result: Result) -> str:
+    if not isinstance(result, DefenceComparison):
+        return cards.summary(result)
+    table = cards.rate_table(result.models, result.rates())
+    return cards.paragraph(result.summary()[0], "heading") + table + cards.warnings(result.warnings)
 
 
 def _as_cards(result: AttackResult | ReversalResult) -> str:

@@ -1,7 +1,9 @@
 """What `train` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
+
+from torch import Tensor
 
 from explorer.core.classifier import Classifier
 from explorer.core.device import choose_device
@@ -9,6 +11,8 @@ from explorer.core.draws import global_state_kept
 from explorer.core.rates import Rate
 from explorer.core.result import Result
 from explorer.models.checkpoints import WEIGHTS, model_within, restore
+
+_MOMENTA = "momenta."
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -21,6 +25,11 @@ class TrainingResult(Result):
     """For each epoch: the loss, the seconds taken, and accuracies on the validation images."""
     validation_count: int
     kept_epoch: int
+    finished: bool = True
+    start_hash: str = ""
+    """Of the images and the first weights, so that only the same run resumes from this one."""
+    momenta: dict[str, Tensor] = field(default_factory=dict)
+    """The optimiser's state, while the run is unfinished."""
 
     def __post_init__(self) -> None:
         self._model_as_stored: tuple[dict[str, Any], dict[str, Any]] = {}, {}
@@ -33,21 +42,30 @@ class TrainingResult(Result):
                 lines.append(f"Validation {name.replace('_', ' ').replace('pgd', 'PGD-10')}: {rate}")
         return lines
 
+    def network_weights(self) -> dict[str, Tensor]:
+        return {name.removeprefix("network."): each for name, each in self._stored_model()[1].items()}
+
+    def _stored_model(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        return self._model_as_stored if self.model is None else self.model.stored()
+
     def _columns(self) -> dict[str, Any]:
         return {name: [epoch[name] for epoch in self.history] for name in self.history[0]}
 
     def _stored_fields(self) -> dict[str, Any]:
-        description, tensors = self._model_as_stored if self.model is None else self.model.stored()
+        description, tensors = self._stored_model()
         weights = {WEIGHTS + name: tensor for name, tensor in tensors.items()}
-        return {**super()._stored_fields(), "model": description, **weights}
+        stored = super()._stored_fields()
+        momenta = {_MOMENTA + name: tensor for name, tensor in stored.pop("momenta").items()}
+        return {**stored, "model": description, **weights, **momenta}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         description, tensors = model_within(stored)
         with global_state_kept():
             model = restore(description, tensors, choose_device()) if description["blueprint"] else None
-        plain = {name: value for name, value in stored.items() if not name.startswith(WEIGHTS)}
+        plain = {name: value for name, value in stored.items() if not name.startswith((WEIGHTS, _MOMENTA))}
         plain["model"] = model
+        plain["momenta"] = {name.removeprefix(_MOMENTA): stored[name] for name in stored if name.startswith(_MOMENTA)}
         result = cls(**plain)
         result._model_as_stored = description, tensors
         return result

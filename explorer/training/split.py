@@ -1,9 +1,12 @@
 """Dividing labelled images for training."""
 
+from typing import Any
+
 import torch
 
 from explorer.core.errors import InputError
 from explorer.data.image_set import ImageSet
+from explorer.data.load import load_images
 
 
 def split_off_validation(images: ImageSet, count: int, draws: torch.Generator) -> tuple[ImageSet, ImageSet]:
@@ -12,6 +15,19 @@ def split_off_validation(images: ImageSet, count: int, draws: torch.Generator) -
         raise InputError("Training needs at least 4 images, with labels.")
     order = torch.randperm(len(images), generator=draws)
     return images[order[count:]], images[order[:count]]
+
+
+def without(images: ImageSet, excluded: Any) -> ImageSet:
+    """The images whose 8-bit pixels are not those of an excluded one."""
+
+    def keys(of: ImageSet) -> list[bytes]:
+        return [each.tobytes() for each in of.images.mul(255).round_().byte().contiguous().numpy()]
+
+    others = load_images(excluded)
+    if others.images.shape[1:] != images.images.shape[1:]:
+        raise InputError("The excluded images differ from the training images in size or channels.")
+    known = set(keys(others))
+    return images[torch.tensor([key not in known for key in keys(images)])]
 
 
 def class_count_of(images: ImageSet) -> int:

@@ -2,28 +2,27 @@
 
 import copy
 import math
+import os
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import torch
 
-from explorer.core.classifier import Classifier, InputSpec
-from explorer.core.device import choose_device
+from explorer.core.classifier import Classifier
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
 from explorer.core.pipeline import private_copy
 from explorer.core.progress import Progress, Run, finish
-from explorer.data.image_set import ImageSet
-from explorer.data.load import load_for_fitting
-from explorer.models.load import ModelSource, load_model
-from explorer.models.networks import build_network
+from explorer.core.resume import check_same_run, checkpointed
+from explorer.core.storage import PathLike
 from explorer.training.learner import Learner
 from explorer.training.result import TrainingResult
-from explorer.training.settings import TrainSettings
-from explorer.training.split import class_count_of, split_off_validation
+from explorer.training.settings import ARCHITECTURES, TrainSettings
+from explorer.training.split import split_off_validation, without
+from explorer.training.start import Architecture, images_to_learn, untrained_model
 
-ARCHITECTURES = ("small-resnet", "small-vit")
 # A fall in validation accuracy under PGD that means single-step training has collapsed.
 _COLLAPSE = 0.2
 
@@ -32,96 +31,100 @@ def train(
     images: Any,
     method: str = TrainSettings.method,
     *,
-    architecture: ModelSource = ARCHITECTURES[0],
+    architecture: Architecture = ARCHITECTURES[0],
     epochs: int = TrainSettings.epochs,
     seed: int = TrainSettings.seed,
     device: str | None = None,
+    exclude: Any = None,
+    checkpoint: PathLike | None = None,
     **options: Any,
 ) -> TrainingResult:
     """Train a classifier.
 
     Args:
         images: Labelled images, as for `load_images`. Of a source with splits, the train split.
-        method: "standard", "gaussian" (for smoothing), "fast" (one attack step) or "pgd".
-        architecture: "small-resnet", "small-vit", or any model, of which a copy is trained.
-        options: The other fields of `TrainSettings`, such as `eps`, `sigma` and `token_drop`.
+        method: "standard", "gaussian", "fast", "pgd", "trades", "mixed-pgd", "alp", "clp" or "logit-squeezing".
+        architecture: "small-resnet", "small-vit", "small-cnn", or any model, of which a copy is trained.
+        exclude: Images to keep out of the run, such as a test set that overlaps `images`.
+        checkpoint: A file that is written after every epoch. The same call goes on from it.
+        options: The other fields of `TrainSettings`, such as `eps`, `pairing_weight` and `sigma`.
     """
     settings = TrainSettings.of(method=method, epochs=epochs, seed=seed, **options)
-    return finish(run_training(images, settings, architecture, device), "Training")
+    start = partial(run_training, images, settings, architecture, device, exclude)
+    return finish(checkpointed(start, TrainingResult, checkpoint), "Training")
 
 
 def run_training(
-    source: Any, settings: TrainSettings, architecture: ModelSource, device: str | None = None
+    source: Any,
+    settings: TrainSettings,
+    architecture: Architecture,
+    device: str | None = None,
+    exclude: Any = None,
+    earlier: TrainingResult | None = None,
 ) -> Run[TrainingResult]:
-    given = None if architecture in ARCHITECTURES else load_model(architecture, device=device)
-    if given is not None and given.given_classes is None:
-        # A network that was given no names learns those of the images.
-        source = load_for_fitting(source)
-        if source.classes is not None and len(source.classes) == len(given.classes):
-            given = given.but(classes=source.classes)
-    images = load_for_fitting(source, given)
+    images, given = images_to_learn(source, architecture, device)
+    images = images if exclude is None else without(images, exclude)
+    settings = settings.for_images(images.images.shape[1])
     draws = stream(settings.seed, "training")
     training, validation = split_off_validation(images, math.ceil(settings.validation * len(images)), draws)
     with global_draws(draws):
-        model = _copy_of(given, images) if given else _new_model(str(architecture), images, choose_device(device))
-    learner = Learner(model, training, settings, draws)
-    history: list[dict[str, float]] = []
-    warnings = list(images.warnings)
-    kept_epoch = 0
-    kept_weights: dict[str, Any] = {}
+        model = untrained_model(given or architecture, training, settings.width, device)
+    about = {
+        "data": str(source) if isinstance(source, str | os.PathLike) else None,
+        "training_images": len(training),
+        "validation_images": len(validation),
+    }
+    latest = TrainingResult(
+        settings=asdict(settings),
+        model=None,
+        model_name=model.name,
+        history=[],
+        validation_count=len(validation),
+        kept_epoch=0,
+        warnings=list(images.warnings),
+        start_hash=images.content_hash() + model.weights_hash(),
+        finished=False,
+    )
+    learner = Learner(model, training, settings)
+    if earlier is not None:
+        check_same_run(earlier, latest.settings, same_inputs=earlier.start_hash == latest.start_hash)
+        model.network.load_state_dict(earlier.network_weights())
+        learner.optimiser.restore(earlier.momenta)
+        latest = _with_model(earlier, model, about)
 
-    def so_far() -> TrainingResult:
-        network = private_copy(model.network).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-        network.load_state_dict(kept_weights)
-        card = {**asdict(settings), "training_images": len(training), "history": list(history)}
-        trained = model.but(network=network.eval(), card=card)
-        return TrainingResult(
-            settings=asdict(settings),
-            model=trained,
-            model_name=trained.name,
-            model_hash=trained.weights_hash(),
-            history=list(history),
-            validation_count=len(validation),
-            kept_epoch=kept_epoch,
-            warnings=list(warnings),
-        )
+    def progress(done: float, *, is_milestone: bool = False) -> Progress[TrainingResult]:
+        return Progress(done, settings.epochs, partial(copy.copy, latest) if latest.history else None, is_milestone)
 
-    for epoch in range(1, settings.epochs + 1):
-        started, losses = time.perf_counter(), []
-        for rows in torch.randperm(len(training), generator=draws).tensor_split(learner.steps_per_epoch):
-            losses.append(learner.update(rows))
-            done = epoch - 1 + len(losses) / learner.steps_per_epoch
-            yield Progress(done, settings.epochs, so_far if history else None)
-        loss = float(torch.stack(losses).mean())
-        if not math.isfinite(loss):
+    while not latest.finished:
+        epoch, started, losses = latest.kept_epoch + 1, time.perf_counter(), []
+        for loss in learner.epoch(epoch):
+            losses.append(loss)
+            yield progress(epoch - 1 + len(losses) / learner.steps_per_epoch)
+        mean_loss = float(torch.stack(losses).mean())
+        if not math.isfinite(mean_loss):
             raise InputError(f"Training diverged in epoch {epoch}. Try a lower learning_rate.")
-        accuracies = yield from learner.validate(
-            validation, Progress(epoch, settings.epochs, so_far if history else None)
-        )
-        history.append({"epoch": epoch, "loss": loss, **accuracies, "seconds": time.perf_counter() - started})
-        best = max(each.get("pgd_accuracy", 0) for each in history)
-        if len(validation) >= 100 and accuracies.get("pgd_accuracy", 0) < best - _COLLAPSE:
-            warnings.append(f"Accuracy under PGD collapsed in epoch {epoch}, so the epoch before is kept.")
-            break
-        kept_epoch, kept_weights = epoch, copy.deepcopy(model.network.state_dict())
-    return so_far()
+        accuracies = yield from learner.validate(validation, progress(epoch))
+        record = {"epoch": epoch, "loss": mean_loss, **accuracies, "seconds": time.perf_counter() - started}
+        latest = replace(latest, history=[*latest.history, record])
+        if settings.attack_steps == 1 and _has_collapsed(latest):
+            warning = f"Accuracy under PGD collapsed in epoch {epoch}, so the epoch before is kept."
+            return replace(latest, warnings=[*latest.warnings, warning], finished=True, momenta={})
+        finished = epoch == settings.epochs
+        momenta = {} if finished else learner.optimiser.state()
+        latest = _with_model(replace(latest, kept_epoch=epoch, finished=finished, momenta=momenta), model, about)
+        yield progress(epoch, is_milestone=not finished)
+    return latest
 
 
-def _new_model(architecture: str, images: ImageSet, device: torch.device) -> Classifier:
-    channels, *size = images.images.shape[1:]
-    if min(size) < 8:
-        raise InputError(f"{architecture} needs images of at least 8x8 pixels.")
-    class_count = class_count_of(images)
-    blueprint = {"architecture": architecture, "channels": channels, "size": size, "class_count": class_count}
-    std, mean = torch.std_mean(images.images, dim=(0, 2, 3))
-    spec = InputSpec(channels, size, mean.tolist(), std.clamp_min(0.01).tolist())
-    network = build_network(blueprint)
-    return Classifier(network, name=architecture, spec=spec, device=device, classes=images.classes, blueprint=blueprint)
+def _has_collapsed(result: TrainingResult) -> bool:
+    under_attack = [each.get("pgd_accuracy", 0) for each in result.history]
+    return result.validation_count >= 100 and under_attack[-1] < max(under_attack) - _COLLAPSE
 
 
-def _copy_of(model: Classifier, images: ImageSet) -> Classifier:
-    assert images.labels is not None
-    outputs = model.runner(images.images.shape[1:]).class_count
-    if images.labels.max() >= outputs:
-        raise InputError(f"The labels go up to {int(images.labels.max())}, but the model has {outputs} classes.")
-    return model.but(network=private_copy(model.network), head=None)
+def _with_model(result: TrainingResult, model: Classifier, about: dict[str, Any]) -> TrainingResult:
+    """With a copy of the network as it stands, which further training leaves alone."""
+    network = private_copy(model.network).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    history = result.history[: result.kept_epoch]
+    card = {**result.settings, **about, "seconds": sum(each["seconds"] for each in history), "history": history}
+    trained = model.but(network=network.eval(), card=card | ({"started_from": model.card} if model.card else {}))
+    return replace(result, model=trained, model_hash=trained.weights_hash())

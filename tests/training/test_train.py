@@ -1,10 +1,17 @@
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
 
 import explorer as ex
+from explorer.core.resume import checkpointed
 from explorer.training.augment import augment
-from tests.known import linear, pixels
+from explorer.training.learner import Learner
+from explorer.training.result import TrainingResult
+from explorer.training.settings import TrainSettings
+from explorer.training.train import run_training
+from tests.known import linear, pixels, small_cnn
 
 
 def two_cues(count=600):
@@ -19,7 +26,13 @@ def two_cues(count=600):
 
 @pytest.mark.parametrize(
     ("method", "clean", "robust"),
-    [("standard", 1, 0), ("fast", 0.9, 0.9), ("pgd", 0.9, 0.9), ("gaussian", 0.9, 0.9)],
+    [
+        ("standard", 1, 0),
+        ("fast", 0.9, 0.9),
+        ("pgd", 0.9, 0.9),
+        ("gaussian", 0.9, 0.9),
+        *((each, 0.9, 0.9) for each in ("trades", "mixed-pgd", "alp")),
+    ],
 )
 def test_defences_give_up_the_faint_cue(method, clean, robust):
     start = ex.load_model(linear(shape=(1, 4, 4)), mean=0.5, std=0.1)
@@ -28,7 +41,10 @@ def test_defences_give_up_the_faint_cue(method, clean, robust):
     assert (result.clean_accuracy, result.robust_accuracy) == pytest.approx((clean, robust), abs=0.04)
 
 
-@pytest.mark.parametrize(("architecture", "options"), [("small-resnet", {}), ("small-vit", {"token_drop": 0.5})])
+@pytest.mark.parametrize(
+    ("architecture", "options"),
+    [("small-resnet", {"width": 8, "optimiser": "muon"}), ("small-vit", {"token_drop": 0.5})],
+)
 def test_own_architectures_learn_and_reopen(architecture, options, tmp_path):
     labels = torch.arange(96) % 2
     images = ex.load_images(pixels(96) + 0.25 * (2 * labels - 1).view(-1, 1, 1, 1), labels=labels)
@@ -66,3 +82,56 @@ def test_augmentation_shifts_and_mirrors():
 def test_training_needs_labels():
     with pytest.raises(ex.InputError, match="with labels"):
         ex.train(pixels())
+
+
+@pytest.mark.parametrize(("optimiser", "own_class"), [("sgd", True), ("adamw", True), ("muon", False)])
+def test_a_killed_run_resumes_to_the_same_weights(optimiser, own_class, tmp_path):
+    images, path = ex.load_images(pixels(32), labels=torch.arange(32) % 4), tmp_path / "run"
+    options = {"epochs": 3, "batch_size": 8, "steps": 2, "optimiser": optimiser} | ({} if own_class else {"width": 4})
+    architecture = small_cnn() if own_class else "small-resnet"
+    start = partial(run_training, images, TrainSettings(method="alp", **options), architecture, "cpu", None)
+    next(each for each in checkpointed(start, TrainingResult, path) if each.done > 2.5)
+    killed = ex.load_result(path)
+    train = partial(ex.train, images, "alp", architecture=architecture, device="cpu", **options)
+    resumed = train(checkpoint=path)
+    assert (len(killed.history), killed.finished, resumed.finished) == (2, False, True)
+    assert resumed.history[:2] == killed.history
+    assert resumed.model_hash == train().model_hash == train(checkpoint=path).model.weights_hash()
+    with pytest.raises(ex.InputError, match="from a run with epochs=3"):
+        train(checkpoint=path, epochs=4)
+    with pytest.raises(ex.InputError, match="other images"):
+        ex.train(images[1:], "alp", architecture=architecture, checkpoint=path, **options)
+
+
+def test_a_checkpoint_never_overwrites_another_kind_of_file(tmp_path):
+    path = ex.load_model(linear()).save(tmp_path / "model")
+    with pytest.raises(ex.InputError, match="not a saved training result"):
+        ex.train(two_cues(8), architecture=linear(shape=(1, 4, 4)), checkpoint=path)
+    assert ex.load_model(linear(seed=1), weights=path).weights_hash() == ex.load_model(linear()).weights_hash()
+
+
+def test_a_collapse_keeps_the_epoch_before(monkeypatch):
+    accuracies = iter([0.4, 0.45, 0.05, 0.5])
+
+    def validate(self, held_out, progress):
+        yield progress
+        return {"pgd_accuracy": next(accuracies)}
+
+    monkeypatch.setattr(Learner, "validate", validate)
+    result = ex.train(two_cues(), "fast", architecture=linear(shape=(1, 4, 4)), epochs=4, validation=0.2)
+    assert (result.kept_epoch, len(result.history), len(result.model.card["history"])) == (2, 3, 2)
+    assert "collapsed in epoch 3" in result.warnings[0]
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_learns_and_keeps_float32_weights(precision):
+    start = ex.load_model(linear(shape=(1, 4, 4)), mean=0.5, std=0.1)
+    result = ex.train(two_cues(), architecture=start, epochs=12, batch_size=32, precision=precision)
+    assert ex.attack(result.model, two_cues(500), eps=0).clean_accuracy > 0.97
+    assert {each.dtype for each in result.model.parameters()} == {torch.float32}
+
+
+def test_excluded_images_are_kept_out():
+    images = ex.load_images(pixels(20, (3, 12, 12)), labels=torch.arange(20) % 2)
+    result = ex.train(images, architecture="small-cnn", epochs=1, exclude=images.images[5:12])
+    assert result.model.card["training_images"] + result.validation_count == 13

@@ -1,0 +1,1 @@
+"""The Defend page, a file for each section."""

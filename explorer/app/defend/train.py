@@ -1,0 +1,161 @@
+"""Training a model on the page."""
+
+import hashlib
+import io
+from functools import partial
+from typing import Any
+
+import panel as pn
+import panel_material_ui as pmui
+from platformdirs import user_cache_path
+
+from explorer.app import catalog
+from explorer.app.download import saved_bytes
+from explorer.app.live_plot import LivePlot
+from explorer.app.page import Page
+from explorer.app.scheduler import Lane
+from explorer.app.task import Task
+from explorer.app.widgets import html_pane, menu, number_field, option_menu, row
+from explorer.app.workspace import YOUR_IMAGES, Workspace
+from explorer.core.classifier import Classifier
+from explorer.core.progress import Run
+from explorer.core.resume import checkpointed
+from explorer.data.load import load_for_fitting
+from explorer.plots import cards, curves
+from explorer.training.card import describe_card
+from explorer.training.result import TrainingResult
+from explorer.training.settings import ARCHITECTURES, TrainSettings, applies
+from explorer.training.train import run_training
+
+_SIDEBAR_MODEL = "the sidebar's model"
+_DIGITS = "mnist-sample"
+_NUMBERS = {
+    "eps": "Budget ε",
+    "steps": "Attack steps",
+    "clean_weight": "Clean weight",
+    "adversarial_weight": "Adversarial weight",
+    "pairing_weight": "Pairing weight",
+    "sigma": "Noise σ",
+    "consistency": "Consistency",
+}
+
+
+class TrainSection(Page):
+    title = "Train"
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.shown: Classifier | None = None
+        self._uploads: dict[str, bytes] = {}
+        self.images = menu("Train on", [_DIGITS, *([] if workspace.own_images is None else [YOUR_IMAGES])])
+        self.upload = pmui.FileInput(
+            label="Upload a set",
+            uploaded_label="Upload a set",
+            description="Labelled images, as .npz or Parquet.",
+            accept=".npz,.parquet",
+            max_total_file_size=catalog.UPLOAD_BYTES,
+            variant="outlined",
+            size="small",
+            align="center",
+        )
+        self.architecture = menu("Architecture", [*ARCHITECTURES, _SIDEBAR_MODEL], value="small-cnn")
+        self.method = option_menu(TrainSettings, "method", "Method")
+        self.epochs = number_field(TrainSettings, "epochs", "Epochs", width=80)
+        self.fields = {name: number_field(TrainSettings, name, label) for name, label in _NUMBERS.items()}
+        self.fields |= {
+            name: option_menu(TrainSettings, name, label) for name, label in [("target", "Target"), ("pair", "Pair")]
+        }
+        self.fields["eps"].value = "0.3"
+        self.task = Task(Lane.LONG, "Training")
+        self.losses, self.accuracies = LivePlot(curves.loss_curve([])), LivePlot(curves.validation_curves([], 0))
+        self.about, self.key = html_pane(), html_pane()
+        self.save = pmui.FileDownload(label="Save the model", variant="outlined", size="small", visible=False)
+        start = pmui.Button(label="Start training", align="center", on_click=self._start)
+        self.layout = pn.Column(
+            row(self.images, self.upload, self.architecture, self.method, self.epochs, start),
+            row(*self.fields.values()),
+            self.task,
+            row(self.losses, self.accuracies),
+            self.key,
+            self.about,
+            self.save,
+            sizing_mode="stretch_width",
+        )
+        self.upload.param.watch(self._uploaded, "value")
+        self.method.param.watch(self._method_chosen, "value")
+        workspace.param.watch(self._follow_sidebar, "subject")
+        self.method.value = "alp"
+        self._follow_sidebar()
+
+    def _method_chosen(self, _: Any) -> None:
+        defaults = TrainSettings(method=self.method.value)
+        for name, field in self.fields.items():
+            field.visible = applies(name, self.method.value)
+            if name.endswith("_weight") and field.visible:
+                field.value = f"{getattr(defaults, name):g}"
+
+    def _uploaded(self, _: Any) -> None:
+        if self.upload.value:
+            self._uploads = {self.upload.filename: self.upload.value}
+            kept = [each for each in self.images.options if each in (_DIGITS, YOUR_IMAGES)]
+            self.images.param.update(options=[*kept, *self._uploads], value=self.upload.filename)
+
+    def _follow_sidebar(self, *_: Any) -> None:
+        if self.workspace.subject is not None and not self.task.is_running:
+            self.shown = self.workspace.subject.model
+            self.refresh()
+
+    def _start(self, _: Any) -> None:
+        options = {name: field.value for name, field in self.fields.items() if field.visible} | {
+            "epochs": self.epochs.value
+        }
+        options = {name: value for name, value in options.items() if value.strip()}
+        self.save.visible = False
+        run = self._run(self.images.value, self.architecture.value, method=self.method.value, **options)
+        self.task.start(run, self._finished, on_partial=self._show)
+
+    def _run(self, images_name: str, architecture: Any, **options: Any) -> Run[TrainingResult]:
+        workspace = self.workspace
+        settings = TrainSettings.of(norm=workspace.view.norm, **options)
+        if images_name in self._uploads:
+            images = catalog.open_uploaded_set(images_name, self._uploads[images_name])
+        else:
+            images = load_for_fitting(workspace.own_images if images_name == YOUR_IMAGES else _DIGITS)
+        identity = architecture
+        if architecture == _SIDEBAR_MODEL:
+            architecture = workspace.open_model(workspace.view.model)
+            identity = architecture.weights_hash()
+        # Named by all that decides the run, so that only the same images and options find it again.
+        key = hashlib.sha256(f"{images.content_hash()} {identity} {settings}".encode()).hexdigest()[:32]
+        checkpoint = user_cache_path("robustness-explorer") / "training" / f"{key}.safetensors"
+        start = partial(run_training, images, settings, architecture, workspace.view.device, None)
+        result = yield from checkpointed(start, TrainingResult, checkpoint)
+        checkpoint.unlink(missing_ok=True)
+        assert result.model is not None
+        result.model.card["data"] = images_name
+        return result
+
+    def _show(self, result: TrainingResult) -> None:
+        if self.shown is None or result.model is not self.shown:
+            self.shown = result.model
+            self.refresh()
+
+    def _finished(self, result: TrainingResult) -> None:
+        assert result.model is not None
+        self.shown = self.workspace.add_model(f"{result.settings['method']} {result.model_name}", result.model)
+        self.task.show_note(f"Trained. The model is in the sidebar's menu as “{self.shown.name}”.", result.warnings)
+        self.save.param.update(file=io.BytesIO(saved_bytes(self.shown)), filename="model.safetensors", visible=True)
+        self.refresh()
+
+    def draw(self) -> None:
+        card = {} if self.shown is None else self.shown.card
+        history = card.get("history", [])
+        self.losses.draw(curves.loss_curve(history))
+        self.accuracies.draw(curves.validation_curves(history, card.get("validation_images", 0)))
+        self.key.object = cards.legend(curves.validation_key(history))
+        lines = describe_card(card) or ["This model has no card: it was not trained here."]
+        self.about.object = (
+            cards.paragraph("" if self.shown is None else self.shown.name, "heading")
+            + "".join(map(cards.paragraph, lines))
+            + cards.command(card.get("command", ""))
+        )

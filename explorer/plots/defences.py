@@ -1,0 +1,96 @@
+"""Several defences side by side."""
+
+from itertools import cycle
+
+import holoviews as hv
+import numpy as np
+import torch
+
+from explorer.attacks.effort import RESTART_STEPS
+from explorer.core.rates import Rate
+from explorer.plots.curves import rate_curves
+from explorer.plots.landscapes import loss_map
+from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, PALETTE, as_title
+from explorer.training.comparison import CLEAN, WEAK, WORST, DefenceComparison
+
+SWEEP_COLOURS = {CLEAN: GREY, WEAK: BLUE, WORST: ORANGE}
+
+
+def model_colours(result: DefenceComparison) -> dict[str, str]:
+    return dict(zip(result.models, cycle(PALETTE)))
+
+
+def _survival(result: DefenceComparison, first: torch.Tensor, counts: list[int], legend: bool) -> hv.Overlay:
+    lines = {
+        name: {count: Rate.of(row > count) for count in counts} for name, row in zip(result.models, first, strict=True)
+    }
+    return rate_curves(lines, model_colours(result), legend=legend).opts(ylabel=_rate_label(result), backend="bokeh")
+
+
+def step_curves(result: DefenceComparison, *, legend: bool = False) -> hv.Overlay:
+    weak, most = result.settings["weak_steps"], max(result.settings["steps"], result.settings["weak_steps"])
+    counts = sorted({weak, *np.geomspace(1, most, 40).round().astype(int).tolist()})
+    mark = hv.VLine(weak).opts(color=GREY, line_dash="dotted", line_width=1.5, backend="bokeh")
+    return (_survival(result, result.first_step, counts, legend) * mark).opts(
+        title="More steps (dotted: weak PGD stops)", xlabel="Steps", logx=True, xlim=(1, max(most, 2)), backend="bokeh"
+    )
+
+
+def restart_curves(result: DefenceComparison) -> hv.Overlay:
+    counts = list(range(result.settings["restarts"] + 1))
+    return _survival(result, result.first_restart, counts, False).opts(
+        title=f"More restarts, of {RESTART_STEPS} long steps", xlabel="Restarts (0 is clean)", backend="bokeh"
+    )
+
+
+def sweep_curves(result: DefenceComparison, *, legend: bool = False) -> hv.Overlay:
+    """The weights stand evenly along the axis, since they start at 0 and then multiply."""
+    assert result.pairing_weights is not None
+    rates = result.rates()
+    lines = {attack: dict(enumerate(rates[attack])) for attack in SWEEP_COLOURS}
+    return rate_curves(lines, SWEEP_COLOURS, legend=legend, points=True).opts(
+        title=f"{result.settings['training']['method']} at {result.budget}",
+        xlabel="Pairing weight",
+        ylabel=_rate_label(result),
+        xticks=[(place, f"{weight:g}") for place, weight in enumerate(result.pairing_weights)],
+        padding=(0.04, 0),
+        backend="bokeh",
+    )
+
+
+def logit_scatter(result: DefenceComparison, row: int, side: int = 220) -> hv.Overlay:
+    """On the diagonal, the attack has not moved the logit."""
+    pairs = result.logit_pairs[row].nan_to_num(0, 0, 0).numpy()
+    margin = 0.05 * float(np.ptp(pairs)) + 1e-3
+    limits = float(pairs.min()) - margin, float(pairs.max()) + margin
+    layers = [hv.Curve([(each, each) for each in limits]).opts(color=GREY, line_dash="dotted", **LAYER)]
+    layers += [
+        hv.Scatter(pairs[:, at]).opts(color=colour, marker=marker, size=5, alpha=0.7, **LAYER)
+        for at, (colour, marker) in enumerate([(BLUE, "circle"), (ORANGE, "triangle")])
+    ]
+    return hv.Overlay(layers).opts(
+        title=as_title(result.models[row]),
+        xlabel="Clean logit",
+        ylabel="Under weak PGD",
+        xlim=limits,
+        ylim=limits,
+        frame_width=side,
+        frame_height=side,
+        toolbar=None,
+        **LAYER | CHART | {"responsive": False},
+    )
+
+
+def closer_look(result: DefenceComparison, row: int, side: int = 220) -> list[hv.Overlay]:
+    return [logit_scatter(result, row, side), loss_map(result.landscapes, row, side)]
+
+
+def comparison_figure(result: DefenceComparison) -> hv.Overlay | hv.Layout:
+    if result.pairing_weights is not None:
+        return sweep_curves(result, legend=True)
+    figures = [step_curves(result, legend=True), restart_curves(result)]
+    return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
+
+
+def _rate_label(result: DefenceComparison) -> str:
+    return f"{'Accuracy' if result.labelled else 'Agreement'} (n = {result.image_count:,})"

@@ -1,0 +1,18 @@
+"""A model's card, in words."""
+
+from typing import Any
+
+from explorer.core.rates import Rate
+
+
+def describe_card(card: dict[str, Any]) -> list[str]:
+    """How the model was trained, and what was then measured on test images."""
+    if "history" not in card:
+        return []
+    seconds = sum(each["seconds"] for each in card["history"])
+    data = f" of {card['data']}" if card.get("data") else ""
+    trained = (
+        f"{card['method']} training on {card['training_images']:,} images{data}, with seed {card['seed']}: "
+        f"{len(card['history'])} of {card['epochs']} epochs, in {seconds:,.0f} s."
+    )
+    return [trained, *(f"{name}: {Rate(*counts)}" for name, counts in card.get("measured", {}).items())]

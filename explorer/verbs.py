@@ -1,0 +1,108 @@
+"""The verbs of the `explorer` command. Each is the public function of the same name; nothing here imports torch."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from explorer.attacks.settings import AttackSettings, BudgetSettings, EvaluateSettings, LandscapeSettings
+from explorer.causal.settings import AttributionSettings, EffectSettings
+from explorer.core.options import Settings
+from explorer.nas.settings import SearchSettings
+from explorer.reversal.settings import FitSettings, ReverseSettings
+from explorer.smoothing.settings import CertifySettings
+from explorer.training.settings import ARCHITECTURES, CompareSettings, SweepSettings, TrainSettings
+
+_MODEL_HELP = "A bundled name, timm/<name>, or a saved model."
+
+
+@dataclass(frozen=True)
+class Verb:
+    settings: type[Settings]
+    summary: str
+    arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For argparse: those that are not settings."""
+    subject: dict[str, Any] | None = field(default_factory=lambda: {"help": _MODEL_HELP})
+    """The argument before the images, if there is one."""
+    learns: bool = False
+    """Reads the train split unless told otherwise."""
+    makes_model: bool = False
+    needs_attack: bool = False
+    resumes: bool = False
+
+
+def _one(help: str) -> dict[str, Any]:
+    return {"help": help}
+
+
+def _many(help: str) -> dict[str, Any]:
+    return {"help": help, "nargs": "+"}
+
+
+_TRAINING = {
+    "--architecture": _one(f"{', '.join(ARCHITECTURES)}, or a model to start from."),
+    "--exclude": _one("Images to keep out of the run, such as a test set."),
+}
+VERBS = {
+    "attack": Verb(
+        AttackSettings,
+        "Look for adversarial images.",
+        {
+            "--target": _one("A class index or name, random or least-likely."),
+            "--surrogate": _one("Make the images on this other model."),
+        },
+    ),
+    "evaluate": Verb(
+        EvaluateSettings,
+        "Measure robust accuracy under a cascade of attacks.",
+        {
+            "--eps": _many("The budget, or several for the curve."),
+            "--numbers-only": {"action": "store_true", "help": "Save without the images."},
+        },
+    ),
+    "load-adversarial": Verb(
+        BudgetSettings,
+        "Judge adversarial images that were made elsewhere.",
+        {
+            "adversarial": _one("A folder, .npz or Parquet file."),
+            "--target": _one("The class that the attack aimed at."),
+        },
+    ),
+    "export": Verb(
+        Settings,
+        "Write a saved attack as PNG files, arrays and a table.",
+        {"folder": _one("A new folder.")},
+        needs_attack=True,
+    ),
+    "loss-landscape": Verb(LandscapeSettings, "Map the loss around the images of a saved attack.", needs_attack=True),
+    "attributions": Verb(AttributionSettings, "Attribute predictions to pixels."),
+    "reverse": Verb(ReverseSettings, "Run the reverse attack."),
+    "fit-reverser": Verb(
+        FitSettings, "Fit a contrastive head, and save the model with it.", learns=True, makes_model=True
+    ),
+    "causal-effects": Verb(
+        EffectSettings,
+        "Measure each patch's effect.",
+        {"--explain": _one("predicted, label, or a class index or name.")},
+    ),
+    "certify": Verb(
+        CertifySettings,
+        "Certify by randomized smoothing.",
+        {"--decide-at": _many("Stop once these radii are decided.")},
+    ),
+    "search": Verb(SearchSettings, "Search for a robust architecture.", subject=None, learns=True),
+    "train": Verb(
+        TrainSettings, "Train a classifier.", _TRAINING, subject=None, learns=True, makes_model=True, resumes=True
+    ),
+    "compare-defences": Verb(
+        CompareSettings,
+        "Set models side by side under weak and strong attacks.",
+        {"--surrogate": _one("Make the transferred attack on this model.")},
+        subject=_many(_MODEL_HELP),
+    ),
+    "sweep-pairing": Verb(
+        SweepSettings,
+        "Train and compare a model for each pairing weight.",
+        {"test_images": _one("The images to compare on."), "--weights": _many("The pairing weights."), **_TRAINING},
+        subject=None,
+        learns=True,
+    ),
+}
