@@ -7,6 +7,7 @@ from explorer.causal.result import EffectResult
 from explorer.core.result import Result, read_result
 from explorer.core.storage import PathLike
 from explorer.nas.result import SearchResult
+from explorer.reversal.comparison import ReversalComparison
 from explorer.reversal.result import ReversalResult
 from explorer.smoothing.result import CertificationResult
 from explorer.training.comparison import DefenceComparison
@@ -20,6 +21,7 @@ _KINDS: list[type[Result]] = [
     DefenceComparison,
     EffectResult,
     EvaluationResult,
+    ReversalComparison,
     ReversalResult,
     SearchResult,
     TrainingResult,

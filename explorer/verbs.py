@@ -7,7 +7,7 @@ from explorer.attacks.settings import AttackSettings, BudgetSettings, EvaluateSe
 from explorer.causal.settings import AttributionSettings, EffectSettings
 from explorer.core.options import Settings
 from explorer.nas.settings import SearchSettings
-from explorer.reversal.settings import FitSettings, ReverseSettings
+from explorer.reversal.settings import FitSettings, HonestySettings, ReverseSettings
 from explorer.smoothing.settings import CertifySettings
 from explorer.training.settings import ARCHITECTURES, CompareSettings, SweepSettings, TrainSettings
 
@@ -76,8 +76,13 @@ VERBS = {
     "attributions": Verb(AttributionSettings, "Attribute predictions to pixels."),
     "reverse": Verb(ReverseSettings, "Run the reverse attack."),
     "fit-reverser": Verb(
-        FitSettings, "Fit a contrastive head, and save the model with it.", learns=True, makes_model=True
+        FitSettings,
+        "Fit a contrastive head, and save the model with it.",
+        {"--layer": _one("The layer whose output is the features.")},
+        learns=True,
+        makes_model=True,
     ),
+    "compare-reversal": Verb(HonestySettings, "Test the reverse attack against plain and adaptive attacks."),
     "causal-effects": Verb(
         EffectSettings,
         "Measure each patch's effect.",

@@ -19,6 +19,9 @@ from tests.known import pixels, small_cnn, tiny_vit
 METHODS = {
     "attack": lambda model, images: ex.attack(model, images, eps=0.02, steps=3, target="random"),
     "reverse": lambda model, images: ex.reverse(ex.fit_reverser(model, images, updates=2), images, steps=2),
+    "compare_reversal": lambda model, images: ex.compare_reversal(
+        ex.fit_reverser(model, images, updates=2), images[:4], steps=1, adaptive_steps=2, eot=2
+    ),
     "evaluate": lambda model, images: ex.evaluate(model, images, eps=[0.002, 0.02]),
     "loss_landscape": lambda model, images: ex.loss_landscape(model, ex.attack(model, images, eps=0.1), points=5),
     "attributions": lambda model, images: ex.attributions(model, ex.attack(model, images[:2], eps=0.1)),

@@ -2,6 +2,7 @@
 
 import panel as pn
 
+from explorer.app.head_fitting import head_fitting
 from explorer.app.page import Page
 from explorer.app.strip import image_strip
 from explorer.app.widgets import html_pane, introduction
@@ -9,15 +10,16 @@ from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
 from explorer.plots import cards
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
-from explorer.reversal.result import UNAWARE_ATTACKER, ReversalResult
+from explorer.reversal.result import ReversalResult
 
 _INTRODUCTION = (
     "The attack follows the model's gradient, within a budget ε, to change its answer. The reverse attack "
-    "(Mao et al., 2021) then changes the image again, without knowing the label, so that random crops of it "
+    "(Mao et al., 2021) then changes the image again, without knowing the label, so that it and its crops "
     "look alike to the model. Both changes are magnified, with grey for none; the blue bar is the label."
 )
 _PINNED = "This image comes from a finished run. Move a control in the sidebar to attack afresh."
-_NO_HEAD = "This model has no contrastive head. In Python, fit_reverser gives it one."
+_UNAWARE = "This attack did not know about the reversal. The Reverse page's table has one that does."
+_NO_HEAD = "This model has no contrastive head. Fit one below, or with fit_reverser."
 
 
 class AttackPage(Page):
@@ -27,7 +29,11 @@ class AttackPage(Page):
         super().__init__(workspace)
         self.cards = html_pane()
         self.layout = pn.Column(
-            introduction(_INTRODUCTION), image_strip(workspace), self.cards, sizing_mode="stretch_width"
+            introduction(_INTRODUCTION),
+            image_strip(workspace),
+            self.cards,
+            head_fitting(workspace),
+            sizing_mode="stretch_width",
         )
         workspace.param.watch(self.refresh, ["attack", "reversal"])
 
@@ -45,7 +51,7 @@ class AttackPage(Page):
             cards.tile_row([*attack_tiles(attack, 0), *following])
             + cards.paragraph(f"{attack.origin}: {_attack_outcome(attack)}")
             + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {_reversal_outcome(reversal)}"))
-            + ("" if reversal is None else cards.paragraph(UNAWARE_ATTACKER, "muted"))
+            + ("" if reversal is None else cards.paragraph(_UNAWARE, "muted"))
             + ("" if attack.labelled else cards.paragraph("With no label, the clean prediction stands in.", "muted"))
             + ("" if attack.indices is None else cards.paragraph(_PINNED, "muted"))
             + cards.warnings(attack.warnings)

@@ -13,6 +13,7 @@ from explorer.app.certify_page import CertifyPage
 from explorer.app.defend.page import DefendPage
 from explorer.app.failures_page import FailuresPage
 from explorer.app.page import Page, PageSwitch
+from explorer.app.reverse.page import ReversePage
 from explorer.app.search_page import SearchPage
 from explorer.app.sidebar import AttackControls, Sources
 from explorer.app.task import in_session
@@ -23,7 +24,7 @@ from explorer.data.load import is_in_memory, load_images
 from explorer.models.load import ModelSource, load_model
 from explorer.plots.dispatch import load_plotting
 
-_PAGES: list[type[Page]] = [AttackPage, FailuresPage, CausesPage, CertifyPage, SearchPage, DefendPage]
+_PAGES: list[type[Page]] = [AttackPage, FailuresPage, ReversePage, CausesPage, CertifyPage, SearchPage, DefendPage]
 _SIDEBAR_WIDTH = 270
 _THEME = {
     mode: {"palette": {"primary": {"main": colour}}, "typography": {"button": {"textTransform": "none"}}}

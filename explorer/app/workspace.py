@@ -11,13 +11,15 @@ from explorer.app.task import Task, in_one_step
 from explorer.attacks.attack import run_attack
 from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import AttackSettings
-from explorer.core.classifier import Classifier
+from explorer.core.classifier import Classifier, Head
 from explorer.core.device import available_devices
 from explorer.core.options import usual_budget
+from explorer.core.progress import Run
 from explorer.data.image_set import ImageSet
 from explorer.data.inputs import open_inputs
-from explorer.data.load import BUNDLED_SETS, load_images
+from explorer.data.load import BUNDLED_SETS, load_for_fitting, load_images
 from explorer.models.load import bundled_models, load_model
+from explorer.reversal.fit import run_fit_at_hand
 from explorer.reversal.result import ReversalResult
 from explorer.reversal.reverse import run_reversal
 from explorer.reversal.settings import ReverseSettings
@@ -60,6 +62,7 @@ class Subject:
 
     model: Classifier
     images: ImageSet
+    head_saw_images: bool = False
 
     def usual_budget(self, norm: str) -> float:
         return usual_budget(norm, self.images.images.shape[1])
@@ -92,6 +95,9 @@ class Workspace(param.Parameterized):
         self.loading = Task(Lane.LOADING, "Loading")
         self.attacking = Task(Lane.QUICK, "Attacking")
         self.reversing = Task(Lane.FOLLOWING, "Reversing")
+        self.fitting = Task(Lane.LONG, "Fitting a head")
+        self._fitted: dict[str, tuple[Head | None, bool]] = {}
+        """Heads fitted on the page, by the hash of their model, and whether they saw the images shown."""
         self.view.param.watch(self._choice_changed, [name for name in View.param if name != "name"])
 
     @property
@@ -120,7 +126,7 @@ class Workspace(param.Parameterized):
 
     def wait(self) -> None:
         """Block until the results match the view."""
-        for task in (self.loading, self.attacking, self.reversing):
+        for task in (self.fitting, self.loading, self.attacking, self.reversing):
             task.wait()
 
     def pin(self, attack: AttackResult, index: int) -> None:
@@ -128,6 +134,21 @@ class Workspace(param.Parameterized):
         if self.view.index == index:
             self._start_attack()
         self.view.index = index
+
+    def fit_head(self) -> None:
+        if (subject := self.subject) is None:
+            return
+        has_training_split = self.view.images == "mnist-sample"
+
+        def fit() -> Run[Classifier]:
+            images = load_for_fitting("mnist-sample", subject.model) if has_training_split else subject.images
+            return (yield from run_fit_at_hand(subject.model, images.images))
+
+        def fitted(model: Classifier) -> None:
+            self._fitted[model.weights_hash()] = model.head, not has_training_split
+            self.load()
+
+        self.fitting.start(fit(), fitted)
 
     def upload(self, files: list[tuple[str, bytes]]) -> None:
         self._uploads = files
@@ -147,6 +168,7 @@ class Workspace(param.Parameterized):
     def load(self) -> None:
         self.attacking.stop()
         self.reversing.stop()
+        self.fitting.stop()
         self.pinned = None
         self.param.update(subject=None, attack=None, reversal=None)
         chosen = self.view.model, self.view.images, self.view.device
@@ -156,8 +178,10 @@ class Workspace(param.Parameterized):
 
     def _open(self, model_name: str, images_name: str, device: str) -> Subject:
         model = self.open_model(model_name, device)
+        head, saw_images = self._fitted.get(model.weights_hash(), (model.head, False))
+        model = model if head is model.head else model.but(head=head)
         # Builds the fast path here, so that it does not hold up the sliders' lane.
-        return Subject(model, open_inputs(model, self._open_images(images_name, model)).images)
+        return Subject(model, open_inputs(model, self._open_images(images_name, model)).images, saw_images)
 
     def _open_images(self, name: str, model: Classifier) -> ImageSet:
         if name == UPLOADED:
@@ -191,5 +215,7 @@ class Workspace(param.Parameterized):
         assert self.subject is not None
         self.param.update(attack=attack, reversal=None)
         if self.subject.model.head is not None:
-            run = run_reversal(self.subject.model, attack, ReverseSettings(norm=attack.settings["norm"]))
+            norm = attack.settings["norm"]
+            settings = ReverseSettings(norm=norm, eps=self.subject.usual_budget(norm), replay=True)
+            run = run_reversal(self.subject.model, attack, settings)
             self.reversing.start(run, lambda reversal: self.param.update(reversal=reversal))

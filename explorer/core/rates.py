@@ -1,4 +1,4 @@
-"""A rate with its n and its 95% interval."""
+"""A rate or a mean, with its n and its 95% interval."""
 
 import math
 from dataclasses import dataclass
@@ -43,3 +43,22 @@ class Rate:
             return "undefined (no images)"
         low, high = self.interval
         return f"{self.value:.1%} ({self.count:,} of {self.total:,}; 95% interval {low:.1%} to {high:.1%})"
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A mean with its n and a normal 95% interval. Of paired differences, it is a gain."""
+
+    value: float
+    spread: float
+    count: int
+
+    @classmethod
+    def of(cls, values: Tensor) -> "Mean":
+        """NaNs are left out."""
+        values = values.double()[~values.isnan()]
+        spread = _Z * float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else math.inf
+        return cls(float(values.mean()), spread, len(values))
+
+    def __format__(self, style: str) -> str:
+        return f"{self.value:{style}} ± {self.spread:{style.lstrip('+')}}"

@@ -95,15 +95,36 @@ class Runner:
         logits, gradient = self.in_batches(differentiate, len(pixels))
         return logits, gradient
 
-    def features(self, pixels: Tensor) -> Tensor:
-        """What the last linear layer receives, for one batch, with gradients flowing to the pixels."""
+    def features(self, pixels: Tensor, layer: str | None = None) -> Tensor:
+        """One batch's features, with gradients flowing to the pixels.
+
+        They are what the last linear layer or convolution receives, or else what the named layer returns.
+        """
+        # Folding BatchNorm changes what a layer returns, though not what the next one receives.
+        network = self.fast if layer is None else self.plain
+        name = self.survey.last_weighted if layer is None else f"network.{layer}"
+        if name is None:
+            raise InputError("This model has no linear or convolutional layer. Name its feature layer with layer=.")
+        try:
+            source = network.get_submodule(name)
+        except AttributeError:
+            names = [each for each, _ in self.plain.network.named_modules() if each]
+            raise InputError(f"The model has no layer {layer!r}. Its last ones are: {', '.join(names[-8:])}.") from None
         received: list[Tensor] = []
-        if self.survey.last_linear is not None:
-            with tapped(self.fast.get_submodule(self.survey.last_linear), lambda given, _: received.append(given)):
-                self(pixels)
-        if not received or received[-1].ndim != 2:
-            raise InputError("Features are read from a final nn.Linear layer, and this model has none.")
-        return received[-1].float()
+        with tapped(source, lambda given, output: received.append(_pooled(given if layer is None else output))):
+            self(pixels) if layer is None else network(pixels.to(self.device).contiguous())
+        if not received:
+            raise InputError(f"The model's forward never calls its layer {layer or name!r}.")
+        return received[-1]
+
+
+def _pooled(values: Tensor) -> Tensor:
+    """A vector for each image: the mean over a map's places, or over a sequence's tokens."""
+    if not isinstance(values, Tensor):
+        raise InputError(f"Features must be a tensor, and that layer gives a {type(values).__name__}.")
+    values = values.float()
+    # A copy, as the next layer may work in place.
+    return values.clone() if values.ndim == 2 else values.mean(1) if values.ndim == 3 else values.flatten(2).mean(2)
 
 
 def input_gradient(losses: Tensor, pixels: Tensor) -> Tensor:

@@ -19,7 +19,9 @@ class Survey:
     widest_activation: int = 0
     """Values for one image."""
     first_weighted: str | None = None
+    last_weighted: str | None = None
     last_linear: str | None = None
+    """Unless a convolution follows it."""
     last_feature_map: str | None = None
     """The last layer after a convolution whose output still has rows and columns, not counting pooling."""
     feeds: list[tuple[str, str]] = field(default_factory=list)
@@ -43,13 +45,12 @@ def survey(network: nn.Module, probe: Tensor) -> Survey:
         size = output.numel() // len(probe)
         found.widest_activation = max(found.widest_activation, size)
         if isinstance(layer, nn.Conv2d | nn.Linear):
-            found.first_weighted = found.first_weighted or name
+            found.first_weighted, found.last_weighted = found.first_weighted or name, name
+            found.last_linear = name if isinstance(layer, nn.Linear) else None
             found.multiply_adds += size * layer.weight[0].numel()
         is_pooling = "Pool" in type(layer).__name__ or isinstance(layer, nn.Identity | nn.Dropout)
         if found.first_weighted and output.ndim == 4 and min(output.shape[2:]) > 1 and not is_pooling:
             found.last_feature_map = name
-        if isinstance(layer, nn.Linear):
-            found.last_linear = name
 
     with ExitStack() as hooks, torch.no_grad():
         for name, layer in network.named_modules():
@@ -57,5 +58,7 @@ def survey(network: nn.Module, probe: Tensor) -> Survey:
             if is_leaf and not isinstance(layer, torch.jit.ScriptModule):
                 hooks.enter_context(tapped(layer, partial(watch, name, layer)))
         network(probe)
+    # A layer that runs a private copy of a network says how often, as no hook can see that.
+    found.multiply_adds *= 1 + sum(getattr(layer, "hidden_passes", 0) for layer in network.modules())
     found.feeds = [pair for pair in found.feeds if calls[pair[0]] == calls[pair[1]] == 1]
     return found

@@ -88,17 +88,17 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return f'<table class="rx-table">{line(header, "th")}{"".join(line(row, "td") for row in rows)}</table>'
 
 
-def rate_table(names: Iterable[str], columns: Mapping[str, Sequence[Rate | None]], corner: str = "") -> str:
-    """A bar and a 95% interval in each cell; None leaves one empty."""
+def rate_table(names: Iterable[str], columns: Mapping[str, Sequence[Rate | str | None]]) -> str:
+    """A bar and a 95% interval for each rate; a cell may also be text, or empty."""
 
-    def cell(rate: Rate | None) -> str:
-        if rate is None:
-            return "<td></td>"
+    def cell(rate: Rate | str | None) -> str:
+        if not isinstance(rate, Rate):
+            return f"<td>{escape(rate or '')}</td>"
         value, _, interval = rate.brief.partition(" ")
         bar = f'<i style="width:{rate.value:.1%}"></i><span>{value}</span><small>{interval}</small>'
         return f'<td><div class="rx-bar rx-rate" title="{rate}">{bar}</div></td>'
 
-    header = "".join(f"<th>{escape(each)}</th>" for each in (corner, *columns))
+    header = "".join(f"<th>{escape(each)}</th>" for each in ("", *columns))
     rows = (
         f"<tr><td>{escape(name)}</td>{''.join(cell(each[row]) for each in columns.values())}</tr>"
         for row, name in enumerate(names)

@@ -7,6 +7,7 @@ import holoviews as hv
 import numpy as np
 from numpy.typing import NDArray
 
+from explorer.core.options import describe_norm
 from explorer.core.rates import Rate
 from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, percent_axis
 from explorer.smoothing.result import CertificationResult
@@ -61,6 +62,12 @@ def _certified_layers(result: CertificationResult | None, colour: str) -> list[h
         *rate_layers(steps, "radius", "certified", colour),
         hv.Curve(ceiling, "radius", "certified").opts(color=colour, line_dash="dotted", **LAYER),
     ]
+
+
+def budget_axis(norm: str, largest: float) -> tuple[int, str]:
+    """What to multiply budgets by, and the axis's label."""
+    unit = 255 if norm == "linf" and largest < 0.1 else 1
+    return unit, f"Budget ε in {describe_norm(norm)}" + (", in 255ths" if unit == 255 else "")
 
 
 def rate_curves(

@@ -8,12 +8,17 @@ import torch
 
 from explorer.attacks.effort import RESTART_STEPS
 from explorer.core.rates import Rate
+from explorer.plots import cards
 from explorer.plots.curves import rate_curves
 from explorer.plots.landscapes import loss_map
 from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, PALETTE, as_title
 from explorer.training.comparison import CLEAN, WEAK, WORST, DefenceComparison
 
 SWEEP_COLOURS = {CLEAN: GREY, WEAK: BLUE, WORST: ORANGE}
+
+
+def attack_table(result: DefenceComparison) -> str:
+    return cards.paragraph(result.summary()[0], "heading") + cards.rate_table(result.models, result.rates())
 
 
 def model_colours(result: DefenceComparison) -> dict[str, str]:

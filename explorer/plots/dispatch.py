@@ -13,8 +13,9 @@ from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
 from explorer.core.result import PerImageResult, Result
 from explorer.nas.result import SearchResult
-from explorer.plots import bandit, cards, curves, defences, failures, landscapes, pictures
+from explorer.plots import bandit, cards, curves, defences, failures, landscapes, pictures, reversal
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
+from explorer.reversal.comparison import ReversalComparison
 from explorer.reversal.result import ReversalResult
 from explorer.smoothing.result import CertificationResult
 from explorer.training.comparison import DefenceComparison
@@ -55,6 +56,8 @@ def plot(result: Result, rows: int | Sequence[int] | None = None) -> Any:
             return bandit.search_figure(result)
         case DefenceComparison():
             return defences.comparison_figure(result)
+        case ReversalComparison():
+            return reversal.comparison_figure(result)
         case TrainingResult():
             return curves.learning_curves(result)
     raise TypeError(f"No plot is defined for {type(result).__name__}.")
@@ -74,10 +77,12 @@ def notebook_output(result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _summary(result: Result) -> str:
-    if not isinstance(result, DefenceComparison):
-        return cards.summary(result)
-    table = cards.rate_table(result.models, result.rates())
-    return cards.paragraph(result.summary()[0], "heading") + table + cards.warnings(result.warnings)
+    match result:
+        case DefenceComparison():
+            return defences.attack_table(result) + cards.warnings(result.warnings)
+        case ReversalComparison():
+            return reversal.honest_table(result) + cards.warnings(result.warnings)
+    return cards.summary(result)
 
 
 def _as_cards(result: AttackResult | ReversalResult) -> str:

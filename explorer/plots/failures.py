@@ -7,9 +7,8 @@ import numpy as np
 from bokeh.palettes import interp_palette
 
 from explorer.attacks.result import AttackResult, EvaluationResult
-from explorer.core.options import describe_norm
 from explorer.core.rates import Rate
-from explorer.plots.curves import rate_layers
+from explorer.plots.curves import budget_axis, rate_layers
 from explorer.plots.style import BLUE, CHART, LAYER, as_label, percent_axis
 
 _MOST_CLASSES = 12
@@ -20,7 +19,8 @@ def accuracy_curves(results: dict[str, EvaluationResult | None], height: int = 3
     """A curve for each colour, with its 95% band. None leaves a colour empty."""
     present = [each for each in results.values() if each is not None]
     norm = present[-1].settings["norm"] if present else "linf"
-    unit = 255 if norm == "linf" and all(max(each.budgets) < 0.1 for each in present) else 1
+    largest = max([1e-3, *(max(each.budgets) for each in present)])
+    unit, label = budget_axis(norm, largest)
     layers = []
     for colour, result in results.items():
         points = np.empty((0, 4))
@@ -32,9 +32,9 @@ def accuracy_curves(results: dict[str, EvaluationResult | None], height: int = 3
             hv.Scatter(points[:, :2], "budget", "robust").opts(color=colour, size=6, **LAYER),
         ]
     return hv.Overlay(layers).opts(
-        xlabel=f"Budget ε in {describe_norm(norm)}" + (", in 255ths" if unit == 255 else ""),
+        xlabel=label,
         ylabel=f"Robust {present[-1].rate_name if present else 'accuracy'}",
-        xlim=(0, 1.03 * unit * max([1e-3, *(max(each.budgets) for each in present)])),
+        xlim=(0, 1.03 * unit * largest),
         ylim=(0, 1.02),
         height=height,
         **LAYER | percent_axis() | CHART,

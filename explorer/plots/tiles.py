@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from explorer.attacks.result import AttackResult
+from explorer.core.ball import Ball
 from explorer.core.options import describe_distance, describe_norm
 from explorer.core.result import PerImageResult
 from explorer.reversal.result import ReversalResult
@@ -44,13 +45,16 @@ def attack_tiles(result: AttackResult, index: int) -> list[Tile]:
     clean, adversarial = result.clean[index], result.images[index]
     return [
         _classified("Clean", clean, result.clean_logits[index], result, index),
-        _difference("Attack", adversarial - clean, result, index),
+        _difference("Attack", adversarial - clean, result),
         _classified("Adversarial", adversarial, result.logits[index], result, index),
     ]
 
 
-def reversal_tiles(result: ReversalResult, index: int) -> list[Tile]:
-    given, reversed_image = result.given[index], result.images[index]
+def reversal_tiles(result: ReversalResult, index: int, step: int | None = None) -> list[Tile]:
+    """At its end, or after one step of a replay."""
+    given, reversed_image, logits = result.given[index], result.images[index], result.logits[index]
+    if step is not None and result.path is not None and result.path_logits is not None:
+        reversed_image, logits = result.path[index, step], result.path_logits[index, step]
     return [
         _classified(
             "Adversarial" if result.given_origin else "Given",
@@ -59,8 +63,8 @@ def reversal_tiles(result: ReversalResult, index: int) -> list[Tile]:
             result,
             index,
         ),
-        _difference("Reversal", reversed_image - given, result, index),
-        _classified("Reversed", reversed_image, result.logits[index], result, index),
+        _difference("Reversal", reversed_image - given, result),
+        _classified("Reversed", reversed_image, logits, result, index),
     ]
 
 
@@ -73,9 +77,9 @@ def _classified(title: str, pixels: Tensor, logits: Tensor, result: PerImageResu
     return Tile(title, pixels, result.classes[shown[0]], shown[0] == label, bars, labelled=result.labelled)
 
 
-def _difference(title: str, offset: Tensor, result: AttackResult | ReversalResult, index: int) -> Tile:
+def _difference(title: str, offset: Tensor, result: AttackResult | ReversalResult) -> Tile:
     """Grey is no change. The factor is the largest whole one that keeps every pixel in range."""
     largest, norm = float(offset.abs().max()), result.settings["norm"]
     factor = max(1, min(int(0.5 / largest + 0.1), 1000)) if largest else 1
-    size = f"{describe_norm(norm)} {describe_distance(norm, float(result.distance[index]))}"
+    size = f"{describe_norm(norm)} {describe_distance(norm, float(Ball(norm, 0).length(offset[None])))}"
     return Tile(f"{title} ×{factor}", (0.5 + factor * offset).clamp(0, 1), size, is_difference=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,22 +14,34 @@ from explorer.data.pixels import LUMA
 _DRAWS_PER_VIEW = 10
 
 
+class ViewStyle(NamedTuple):
+    least_area: float
+    flip_chance: float
+    jitter: float
+    """The strength of the colour changes, where the paper's is 1."""
+
+    def suiting(self, *, digits: bool) -> "ViewStyle":
+        """A digit that is mirrored, or cut small, is another thing."""
+        return ViewStyle(max(0.5, self.least_area), 0.0, 0.0) if digits else self
+
+
+PAPER_VIEWS = ViewStyle(0.08, 0.5, 1.0)
+# Always mirrored: a perturbation carries over to crops of an image far better than to its mirror image.
+MILD_VIEWS = ViewStyle(0.3, 1.0, 0.0)
+FITTING_VIEWS = ViewStyle(0.2, 0.5, 0.5)
+
+
 def draw_views(streams: Sequence[torch.Generator], *counts: int) -> Tensor:
     """The uniform numbers that decide each view: (images, *counts, draws)."""
     return torch.stack([torch.rand(*counts, _DRAWS_PER_VIEW, generator=each) for each in streams])
 
 
-def make_views(images: Tensor, draws: Tensor) -> Tensor:
-    """(N * V, C, H, W) views of N images, from draws of shape (N, V, draws).
-
-    Colour images get the paper's crop, flip, colour jitter and greyscale. Grey ones are taken for
-    digits or scans, where a mirror image or a small crop is another thing: they get large crops only.
-    """
+def make_views(images: Tensor, draws: Tensor, style: ViewStyle) -> Tensor:
+    """(N * V, C, H, W) views of N images, from draws of shape (N, V, draws): crop, flip, jitter and greyscale."""
     geometry, colours = draws.flatten(0, 1).to(images.device).T.split(5)
     images = images.repeat_interleave(draws.shape[1], dim=0)
-    if images.shape[1] != 3:
-        return _crop(images, geometry, least_area=0.5, flip_chance=0.0)
-    return _recolour(_crop(images, geometry, least_area=0.08, flip_chance=0.5), colours)
+    images = _crop(images, geometry, least_area=style.least_area, flip_chance=style.flip_chance)
+    return _recolour(images, colours, style.jitter) if style.jitter and images.shape[1] == 3 else images
 
 
 def _crop(images: Tensor, draws: Tensor, *, least_area: float, flip_chance: float) -> Tensor:
@@ -55,9 +68,9 @@ def _resampler(positions: Tensor) -> Tensor:
     return F.relu(1 - (places[:, None, :, None] - torch.arange(size, device=places.device)).abs())
 
 
-def _recolour(images: Tensor, draws: Tensor) -> Tensor:
-    brightness, contrast, saturation = (0.2 + 1.6 * each for each in draws[:3])
-    hue, grey = 2 * math.pi * 0.2 * (2 * draws[3] - 1), draws[4] < 0.2
+def _recolour(images: Tensor, draws: Tensor, strength: float) -> Tensor:
+    brightness, contrast, saturation = (1 + 0.8 * strength * (2 * each - 1) for each in draws[:3])
+    hue, grey = 2 * math.pi * 0.2 * strength * (2 * draws[3] - 1), draws[4] < 0.2 * strength
     luma = images.new_tensor(LUMA)
     images = (images * per_image(brightness)).clamp(0, 1)
     mean = per_image(images.mean((2, 3)) @ luma)

@@ -30,13 +30,15 @@ class Learner:
         name = settings.optimiser or ("muon" if is_small_cnn else "sgd" if self.network.tokens is None else "adamw")
         is_float16 = self.network.precision == torch.float16
         self.optimiser = Optimiser(model.network, name, settings.learning_rate, scales_loss=is_float16)
+        # A model that is trained further under the same seed should not meet the same batches again.
+        self.past = model.weights_hash().encode() if model.card else b""
         self.steps_per_epoch = max(1, len(training) // settings.batch_size)
 
     def epoch(self, number: int) -> Generator[Tensor, None, None]:
         """Make the updates of an epoch, counted from 1, and yield each one's loss."""
         settings, total = self.settings, self.settings.epochs * self.steps_per_epoch
         # Each epoch has draws of its own, so a resumed run goes on exactly as the killed one would have.
-        draws = stream(settings.seed, f"epoch {number}")
+        draws = stream(settings.seed, f"epoch {number}", self.past)
         batches = torch.randperm(len(self.images), generator=draws).tensor_split(self.steps_per_epoch)
         self.network.pipeline.train()
         for step, rows in enumerate(batches, (number - 1) * self.steps_per_epoch):

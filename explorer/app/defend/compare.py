@@ -5,9 +5,9 @@ from typing import Any, cast
 import panel as pn
 import panel_material_ui as pmui
 
-from explorer.app import catalog
 from explorer.app.live_plot import PlotRow
 from explorer.app.page import Page
+from explorer.app.run_chooser import RunChooser
 from explorer.app.scheduler import Lane
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, menu, number_field, row
@@ -19,8 +19,7 @@ from explorer.training.compare import run_comparison
 from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import CompareSettings
 
-_RECORDED = {"Recorded: MNIST": "defences-mnist", "Recorded: CIFAR-10": "defences-cifar10"}
-_LIVE = "Live"
+_RECORDED = {"MNIST": "defences-mnist", "CIFAR-10": "defences-cifar10"}
 _LIVE_IMAGES = 100
 _HOW_TO_READ = (
     "Logits of the label (blue) and its strongest rival (orange): pairing holds them to the diagonal, and squeezing "
@@ -33,9 +32,8 @@ class CompareSection(Page):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.live: DefenceComparison | None = None
         self._drawn: DefenceComparison | None = None
-        self.shown = menu("Show", list(_RECORDED), width=200, sizing_mode=None)
+        self.runs = RunChooser(_RECORDED, self.refresh)
         self.models = pmui.MultiChoice(
             label="Models to compare live", size="small", sizing_mode="stretch_width", margin=(7, 10)
         )
@@ -47,6 +45,8 @@ class CompareSection(Page):
         self.chosen = [menu(label, []) for label in ("Look closer at", "Beside")]
         self.looks = [PlotRow(2) for _ in self.chosen]
         self.layout = pn.Column(
+            row(self.runs, self.models, self.eps, start),
+            self.task,
             self.table,
             self.key,
             self.efforts,
@@ -56,8 +56,6 @@ class CompareSection(Page):
             self.notes,
             sizing_mode="stretch_width",
         )
-        self.layout[:0] = [row(self.shown, self.models, self.eps, start), self.task]
-        self.shown.param.watch(self.refresh, "value")
         for each in self.chosen:
             each.param.watch(self._draw_looks, "value")
         workspace.param.watch(self._list_models, "own_models")
@@ -65,12 +63,6 @@ class CompareSection(Page):
 
     def _list_models(self, *_: Any) -> None:
         self.models.options = self.workspace.model_names()
-
-    @property
-    def result(self) -> DefenceComparison:
-        if self.shown.value == _LIVE and self.live is not None:
-            return self.live
-        return cast(DefenceComparison, catalog.recorded(_RECORDED[self.shown.value]))
 
     def _start(self, _: Any) -> None:
         if not self.models.value:
@@ -85,20 +77,20 @@ class CompareSection(Page):
         return (yield from run_comparison(models, images[:_LIVE_IMAGES], settings))
 
     def _show(self, result: DefenceComparison) -> None:
-        if self.live is None or (result.model_hashes, result.settings) != (self.live.model_hashes, self.live.settings):
-            self.live = result
-        self.shown.param.update(options=[*_RECORDED, _LIVE], value=_LIVE)
-        self.refresh()
+        if (
+            self._drawn is None
+            or (result.model_hashes, result.settings) != (self._drawn.model_hashes, self._drawn.settings)
+            or not self.runs.is_live
+        ):
+            self.runs.show_live(result)
 
     def draw(self) -> None:
-        if (result := self.result) is self._drawn:
+        if (result := cast(DefenceComparison, self.runs.result)) is self._drawn:
             return
         self._drawn = result
-        if result is not self.live:
+        if not self.runs.is_live:
             self.eps.value = describe_distance("linf", result.settings["eps"])
-        self.table.object = cards.paragraph(result.summary()[0] + ".", "heading") + cards.rate_table(
-            result.models, result.rates()
-        )
+        self.table.object = defences.attack_table(result)
         self.key.object = cards.legend(defences.model_colours(result).items())
         self.efforts.draw([defences.step_curves(result), defences.restart_curves(result)])
         rows = {name: place for place, name in enumerate(result.models)}

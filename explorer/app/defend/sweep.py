@@ -59,13 +59,12 @@ class SweepSection(Page):
         self.refresh()
 
     def draw(self) -> None:
-        self.plots.draw(defences.sweep_curves(each) for each in self.results.values())
+        self.plots.draw(
+            defences.sweep_curves(each).opts(title=f"{name}, {'recorded' if each.command else 'live'}", backend="bokeh")
+            for name, each in self.results.items()
+        )
         self._draw_table()
 
     def _draw_table(self, *_: Any) -> None:
         result = self.results[self.method.value]
-        self.table.object = (
-            cards.paragraph(f"{'Recorded' if result.command else 'Live'}. {result.summary()[0]}.", "heading")
-            + cards.rate_table(result.models, result.rates())
-            + cards.command(result.command)
-        )
+        self.table.object = defences.attack_table(result) + cards.command(result.command)

@@ -1,0 +1,1 @@
+"""The Reverse page, a file for each section."""

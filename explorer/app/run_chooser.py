@@ -1,0 +1,42 @@
+"""The menu that chooses between recorded runs and the visitor's live one."""
+
+from collections.abc import Callable
+
+import panel as pn
+
+from explorer.app import catalog
+from explorer.app.widgets import menu
+from explorer.core.result import Result
+
+_LIVE = "Live"
+
+
+class RunChooser(pn.viewable.Viewer):
+    """`recorded` gives each recorded run's file by its title. It opens on `first`, if that is one of them."""
+
+    def __init__(self, recorded: dict[str, str], on_change: Callable[[], None], first: str = "") -> None:
+        super().__init__()
+        self._files = {f"Recorded: {title}": name for title, name in recorded.items()}
+        self._live: Result | None = None
+        self._on_change = on_change
+        self.menu = menu("Show", list(self._files), width=250, sizing_mode=None)
+        if first in recorded:
+            self.menu.value = f"Recorded: {first}"
+        self.menu.param.watch(lambda _: on_change(), "value")
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        return self.menu
+
+    @property
+    def is_live(self) -> bool:
+        return self.menu.value == _LIVE
+
+    @property
+    def result(self) -> Result:
+        return self._live if self.is_live and self._live is not None else catalog.recorded(self._files[self.menu.value])
+
+    def show_live(self, result: Result) -> None:
+        self._live, was_live = result, self.is_live
+        self.menu.param.update(options=[*self._files, _LIVE], value=_LIVE)
+        if was_live:
+            self._on_change()
