@@ -74,12 +74,20 @@ def _run(name: str, given: dict[str, Any], command: str) -> None:
         given["eps"] = given["eps"][0]
     subject = [] if verb.subject is None else [_models(given.pop("model"), given.pop("device", None))]
     images = _images(verb, given, subject[0] if subject else None)
+    if "reversal" in given:
+        given["reversal"] = ex.load_result(given["reversal"])
     result = getattr(ex, name.replace("-", "_"))(*subject, images, **given)
     print(result)
     if name == "fit-reverser":
         result.head.blueprint["command"] = command
     else:
-        result.command = command
+        # A result that builds on saved ones needs their commands too.
+        earlier = [
+            each
+            for given_result in (images, given.get("reversal"))
+            for each in getattr(given_result, "command", "").split(" && ")
+        ]
+        result.command = " && ".join(dict.fromkeys(filter(None, [*earlier, command])))
     if name == "train":
         result.model.card.update(command=command, data=source)
     if output is not None:

@@ -3,6 +3,9 @@
 from explorer.attacks.landscape import LandscapeResult
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.causal.attributions import AttributionResult
+from explorer.causal.compare_effects import EffectComparison
+from explorer.causal.detect import DetectionResult
+from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
 from explorer.core.result import Result, read_result
 from explorer.core.storage import PathLike
@@ -19,6 +22,9 @@ _KINDS: list[type[Result]] = [
     LandscapeResult,
     CertificationResult,
     DefenceComparison,
+    DetectionResult,
+    DetectorComparison,
+    EffectComparison,
     EffectResult,
     EvaluationResult,
     ReversalComparison,

@@ -4,7 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from explorer.attacks.settings import AttackSettings, BudgetSettings, EvaluateSettings, LandscapeSettings
-from explorer.causal.settings import AttributionSettings, EffectSettings
+from explorer.causal.settings import (
+    AttributionSettings,
+    DetectorTrialSettings,
+    DetectSettings,
+    EffectSettings,
+    RegionSettings,
+)
 from explorer.core.options import Settings
 from explorer.nas.settings import SearchSettings
 from explorer.reversal.settings import FitSettings, HonestySettings, ReverseSettings
@@ -41,6 +47,7 @@ _TRAINING = {
     "--architecture": _one(f"{', '.join(ARCHITECTURES)}, or a model to start from."),
     "--exclude": _one("Images to keep out of the run, such as a test set."),
 }
+_CALIBRATION = {"--calibration": {"required": True, "help": "Clean images, which set the threshold."}}
 VERBS = {
     "attack": Verb(
         AttackSettings,
@@ -88,6 +95,14 @@ VERBS = {
         "Measure each patch's effect.",
         {"--explain": _one("predicted, label, or a class index or name.")},
     ),
+    "compare-effects": Verb(
+        RegionSettings,
+        "Compare effect maps before and after a saved attack.",
+        {"--reversal": _one("The saved reversal of that attack.")},
+        needs_attack=True,
+    ),
+    "detect": Verb(DetectSettings, "Flag images whose groups of patches disagree with the whole.", _CALIBRATION),
+    "compare-detectors": Verb(DetectorTrialSettings, "Test the detector beside its baselines.", _CALIBRATION),
     "certify": Verb(
         CertifySettings,
         "Certify by randomized smoothing.",

@@ -1,27 +1,101 @@
 #!/usr/bin/env bash
-# Rebuilds assets/models and assets/recorded; with --recorded-only, just the second.
-# Run it in a scratch folder where data/cifar10 holds CIFAR-10 in the Hugging Face Hub's Parquet layout.
+# Rebuilds assets/models and assets/recorded. With arguments it runs one step, such as `certify cifar10-smooth 0.25`.
+# Run it in a scratch folder where data/cifar10 and data/mnist hold those sets in the Hugging Face Hub's Parquet layout,
+# and imagenet/train and imagenet/test hold photographs in a folder for each WordNet id.
 set -euo pipefail
-assets="$(cd "$(dirname "$0")/../assets" && pwd)"
+root="$(cd "$(dirname "$0")/.." && pwd)"
+deit=timm/deit_tiny_patch16_224.fb_in1k
 
-bundle() {
-    local file="$1.safetensors"
-    explorer train data/cifar10 "${@:2}" --precision bfloat16 --output "$file"
-    explorer fit-reverser "$file" data/cifar10 --limit 10000 --output "$file"
-    cp "$file" "$assets/models/"
+train_cifar10() {
+    explorer train data/cifar10 "${@:2}" --optimiser muon --batch-size 256 --precision bfloat16 --output "$1.safetensors"
 }
 
-if [ "${1:-}" != --recorded-only ]; then
-    bundle cifar10-standard --method standard --epochs 10
-    bundle cifar10-robust --method fast --epochs 12
-    bundle cifar10-vit --method standard --architecture small-vit --token-drop 0.75 --epochs 14
-    bundle cifar10-smooth --method gaussian --sigma 0.25 --epochs 10
-fi
+train_mnist() {
+    explorer train data/mnist --exclude mnist-sample --architecture small-cnn "${@:2}" \
+        --optimiser muon --precision bfloat16 --output "$1.safetensors"
+}
 
-for model in cifar10-standard cifar10-robust; do
-    explorer evaluate "$model" data/cifar10 --limit 1000 --eps {0.5,1,2,4,6,8,12,16}/255 --numbers-only --output report.safetensors
-    cp report.safetensors "$assets/recorded/evaluate-$model-linf.safetensors"
-done
-explorer search mnist-sample --output search.safetensors
-explorer certify cifar10-smooth data/cifar10 --limit 300 --sigma 0.25 --n 10000 --output certify.safetensors
-cp search.safetensors certify.safetensors "$assets/recorded/"
+train() {
+    train_cifar10 first-stage --method standard --epochs 12
+    train_cifar10 cifar10-standard --method standard --architecture first-stage.safetensors --epochs 12 --learning-rate 0.01
+    train_cifar10 robust-first-stage --method fast --no-project --epochs 20
+    train_cifar10 cifar10-robust --method trades --architecture robust-first-stage.safetensors --steps 3 --epochs 2 \
+        --learning-rate 0.004
+    train_cifar10 cifar10-vit --method standard --architecture small-vit --token-drop 0.75 --epochs 16
+    train_cifar10 cifar10-smooth --method gaussian --sigma 0.25 --consistency 5 --width 32 --epochs 14
+    train_mnist mnist-standard --method standard --epochs 3
+    for method in pgd mixed-pgd alp; do train_mnist "mnist-$method" --method "$method" --eps 0.3 --steps 8 --epochs 3; done
+    for method in clp logit-squeezing; do train_mnist "mnist-$method" --method "$method" --epochs 6; done
+    train_mnist mnist-smooth --method gaussian --sigma 0.5 --consistency 5 --epochs 5
+}
+
+bundle() {
+    for model; do
+        # mnist-sample's train split has none of its test digits.
+        images=$([[ $model == mnist-* ]] && echo mnist-sample || echo "data/cifar10 --limit 5000")
+        explorer fit-reverser "$model.safetensors" $images --output "$model.safetensors"
+        cp "$model.safetensors" "$root/assets/models/"
+    done
+}
+
+record() {
+    explorer "${@:2}" --output "$1.safetensors"
+    cp "$1.safetensors" "$root/assets/recorded/"
+}
+
+evaluate() {
+    record "evaluate-$1-linf" evaluate "$1" data/cifar10 --limit 1000 --eps {0.5,1,2,4,6,8,12,16}/255 --numbers-only
+}
+
+certify() {
+    record "certify-$1" certify "$1" "data/${1%-*}" --limit 500 --sigma "$2" --n 10000
+}
+
+defences_mnist() {
+    record defences-mnist compare-defences mnist-{standard,logit-squeezing,clp,mixed-pgd,pgd,alp} data/mnist \
+        --limit 1000 --eps 0.3
+}
+
+defences_cifar10() {
+    record defences-cifar10 compare-defences cifar10-{standard,vit,robust} data/cifar10 --limit 1000 --steps 100 --restarts 5
+}
+
+sweep() {
+    record "sweep-$1" sweep-pairing data/mnist data/mnist --limit 15000 --exclude mnist-sample --method "$1" --eps 0.3 \
+        --test-count 300 --precision bfloat16 "${@:2}"
+}
+
+reversal() {
+    record "reversal-$1" compare-reversal "$1" data/cifar10 --limit 1000 --eps 8/255
+}
+
+causes_cifar10() {
+    explorer attack cifar10-vit data/cifar10 --limit 300 --eps 8/255 --output attack.safetensors
+    explorer reverse cifar10-vit attack.safetensors --output reversal.safetensors
+    record effects-cifar10-vit compare-effects cifar10-vit attack.safetensors --reversal reversal.safetensors
+    record detectors-cifar10-vit compare-detectors cifar10-vit data/cifar10 --limit 500 --calibration data/cifar10
+}
+
+causes_imagenet() {
+    explorer attack "$deit" imagenet --limit 40 --eps 4/255 --output photos.safetensors
+    record effects-deit-tiny compare-effects "$deit" photos.safetensors
+    record detectors-deit-tiny compare-detectors "$deit" imagenet --limit 60 --calibration imagenet --eps 4/255
+}
+
+everything() {
+    train
+    bundle cifar10-{standard,robust,vit,smooth} mnist-{standard,pgd,mixed-pgd,alp,clp,logit-squeezing,smooth}
+    for model in cifar10-{standard,robust}; do evaluate "$model" && reversal "$model"; done
+    certify cifar10-smooth 0.25
+    certify mnist-smooth 0.5
+    defences_mnist
+    defences_cifar10
+    sweep alp --steps 8 --epochs 3
+    for method in clp logit-squeezing; do sweep "$method" --epochs 8; done
+    causes_cifar10
+    causes_imagenet
+    record search search mnist-sample
+    python "$root/scripts/write_cards.py" data
+}
+
+"${@:-everything}"

@@ -53,7 +53,12 @@ def tiny_vit(kind=None, **options):
 
     torch.manual_seed(0)
     sizes = {"img_size": 8, "patch_size": 2, "num_classes": 3, "embed_dim": 16, "depth": 2, "num_heads": 2}
-    network = (kind or VisionTransformer)(**sizes, **options)
+    return jolted((kind or VisionTransformer)(**sizes, **options))
+
+
+def jolted(network):
+    """With weights large enough for each patch to matter."""
+    torch.manual_seed(1)
     with torch.no_grad():
         for parameter in network.parameters():
             parameter.add_(0.2 * torch.randn_like(parameter))

@@ -26,6 +26,11 @@ METHODS = {
     "loss_landscape": lambda model, images: ex.loss_landscape(model, ex.attack(model, images, eps=0.1), points=5),
     "attributions": lambda model, images: ex.attributions(model, ex.attack(model, images[:2], eps=0.1)),
     "causal_effects": ex.causal_effects,
+    "compare_effects": lambda model, images: ex.compare_effects(model, ex.attack(model, images.images, eps=0.3)),
+    "detect": lambda model, images: ex.detect(model, images, calibration=pixels(19, seed=1)),
+    "compare_detectors": lambda model, images: ex.compare_detectors(
+        model, images, calibration=pixels(19, seed=1), eps=0.3, adaptive_steps=3
+    ),
     "certify": lambda model, images: ex.certify(model, images, n=100),
     "train": lambda model, images: ex.train(images, "fast", architecture=model, epochs=2),
     "compare_defences": lambda model, images: ex.compare_defences([model, model], images, steps=12, restarts=1),

@@ -67,6 +67,9 @@ class Subject:
     def usual_budget(self, norm: str) -> float:
         return usual_budget(norm, self.images.images.shape[1])
 
+    def reversal_settings(self, norm: str, *, replay: bool = False) -> ReverseSettings:
+        return ReverseSettings(norm=norm, eps=self.usual_budget(norm), replay=replay)
+
 
 class Workspace(param.Parameterized):
     """Loading leads to the attack, and that to the reversal. A result stays until its successor is ready."""
@@ -215,7 +218,6 @@ class Workspace(param.Parameterized):
         assert self.subject is not None
         self.param.update(attack=attack, reversal=None)
         if self.subject.model.head is not None:
-            norm = attack.settings["norm"]
-            settings = ReverseSettings(norm=norm, eps=self.subject.usual_budget(norm), replay=True)
+            settings = self.subject.reversal_settings(attack.settings["norm"], replay=True)
             run = run_reversal(self.subject.model, attack, settings)
             self.reversing.start(run, lambda reversal: self.param.update(reversal=reversal))

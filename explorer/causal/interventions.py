@@ -1,4 +1,4 @@
-"""Two ways to take a patch away from one image: remove its token, or paint over it."""
+"""Two ways to take patches away from an image: remove their tokens, or paint over them."""
 
 import math
 from typing import Protocol
@@ -7,25 +7,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from explorer.core.device import full_precision
 from explorer.core.errors import InputError
-from explorer.core.runner import Runner, input_gradient
-from explorer.core.scores import log_odds
+from explorer.core.runner import Runner
 from explorer.models.tokens import PatchTokens, find_patch_tokens
 
 
 class Intervention(Protocol):
-    """`image` is (1, C, H, W), and `explained` holds its one class. Effects are falls in that class's log-odds."""
+    """Patches are numbered row by row."""
 
     name: str
+    runner: Runner
     grid: tuple[int, int]
     patch_size: tuple[int, int]
 
-    def effects(self, image: Tensor, logits: Tensor, explained: Tensor, patches: Tensor) -> Tensor:
-        """The exact effects of some patches, numbered row by row."""
+    def logits(self, images: Tensor, visible: Tensor) -> Tensor:
+        """One batch's logits from the visible patches alone: a row of the mask for each image, or many for one."""
 
-    def first_order(self, image: Tensor, explained: Tensor) -> Tensor:
-        """An estimate for all patches, from one gradient."""
+    def softened(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """One image's logits, and a leaf with a number for each patch whose gradient estimates its effect."""
 
 
 class TokenRemoval:
@@ -35,21 +34,21 @@ class TokenRemoval:
         self.runner, self.tokens, self.patch_size = runner, tokens, tokens.patch_size
         self.grid = tokens.grid(runner.shape)
 
-    def effects(self, image: Tensor, logits: Tensor, explained: Tensor, patches: Tensor) -> Tensor:
-        others = torch.arange(math.prod(self.grid) - 1, device=patches.device)
-        kept = others + (others >= patches[:, None])
+    def logits(self, images: Tensor, visible: Tensor) -> Tensor:
+        counts = visible.sum(1)
+        logits = images.new_empty(len(visible), self.runner.class_count)
+        # Sequences in a batch must have one length.
+        for count in counts.unique().tolist():
+            rows = counts == count
+            kept = visible[rows].nonzero()[:, 1].view(int(rows.sum()), count)
+            with self.tokens.keeping(kept), self.tokens.skipping_unread(count):
+                logits[rows] = self.runner(images if len(images) == 1 else images[rows])
+        return logits
 
-        def without(rows: slice) -> tuple[Tensor]:
-            with torch.no_grad(), self.tokens.keeping(kept[rows]):
-                return (self.runner(image),)
-
-        (removed,) = self.runner.in_batches(without, len(patches))
-        return log_odds(logits, explained) - log_odds(removed, explained.expand(len(patches)))
-
-    def first_order(self, image: Tensor, explained: Tensor) -> Tensor:
+    def softened(self, image: Tensor) -> tuple[Tensor, Tensor]:
         log_weights = image.new_zeros(math.prod(self.grid), requires_grad=True)
-        with torch.enable_grad(), full_precision(image.device), self.tokens.weighting(log_weights):
-            return input_gradient(log_odds(self.runner(image), explained), log_weights)
+        with self.tokens.weighting(log_weights), self.tokens.skipping_unread(len(log_weights)):
+            return self.runner(image), log_weights
 
 
 class Occlusion:
@@ -61,33 +60,36 @@ class Occlusion:
         self.runner, self.patch_size = runner, (side, side)
         self.grid = math.ceil(runner.shape[1] / side), math.ceil(runner.shape[2] / side)
 
-    def _log_odds(self, image: Tensor, explained: Tensor, visible: Tensor) -> Tensor:
-        mask = F.interpolate(visible.view(-1, 1, *self.grid), scale_factor=self.patch_size[0])
-        painted = torch.lerp(image.mean((2, 3), keepdim=True), image, mask[..., : image.shape[2], : image.shape[3]])
-        logits = self.runner(painted) if visible.requires_grad else self.runner.logits(painted)
-        return log_odds(logits, explained.expand(len(logits)))
+    def logits(self, images: Tensor, visible: Tensor) -> Tensor:
+        return self.runner(torch.lerp(images.mean((2, 3), keepdim=True), images, pixel_mask(self, visible)))
 
-    def effects(self, image: Tensor, logits: Tensor, explained: Tensor, patches: Tensor) -> Tensor:
-        from captum.attr import FeatureAblation
-
-        def forward(switches: Tensor) -> Tensor:
-            visible = switches.new_ones(len(switches), math.prod(self.grid))
-            return self._log_odds(image, explained, visible.index_copy(1, patches, switches))
-
-        all_on = image.new_ones(1, len(patches))
-        return FeatureAblation(forward).attribute(all_on, perturbations_per_eval=len(patches))[0]
-
-    def first_order(self, image: Tensor, explained: Tensor) -> Tensor:
+    def softened(self, image: Tensor) -> tuple[Tensor, Tensor]:
         visible = image.new_ones(math.prod(self.grid), requires_grad=True)
-        with torch.enable_grad(), full_precision(image.device):
-            return input_gradient(self._log_odds(image, explained, visible), visible)
+        return self.logits(image, visible[None]), visible
 
 
-def choose_intervention(runner: Runner, patch_size: int | None) -> Intervention:
+def pixel_mask(intervention: Intervention, patches: Tensor) -> Tensor:
+    """(N, 1, H, W) from a number for each patch. A border that no patch covers gets 0."""
+    mask = F.interpolate(patches.float().view(-1, 1, *intervention.grid), scale_factor=intervention.patch_size)
+    _, height, width = intervention.runner.shape
+    return F.pad(mask, (0, width - mask.shape[3], 0, height - mask.shape[2]))
+
+
+def logits_from(intervention: Intervention, images: Tensor, visible: Tensor) -> Tensor:
+    """As `Intervention.logits`, for any number of rows, without gradients."""
+
+    def work(rows: slice) -> tuple[Tensor]:
+        with torch.no_grad():
+            return (intervention.logits(images if len(images) == 1 else images[rows], visible[rows]),)
+
+    return intervention.runner.in_batches(work, len(visible))[0]
+
+
+def choose_intervention(runner: Runner, patch_size: int | None = None) -> Intervention:
     """Token removal wherever it is exact, and occlusion elsewhere."""
     tokens = find_patch_tokens(runner.fast)
     if tokens is not None and patch_size not in (None, tokens.patch_size[0]):
-        raise InputError(f"This ViT's patches are {tokens.patch_size[0]} pixels wide; patch_size is for occlusion.")
+        raise InputError(f"This ViT's patches are {tokens.patch_size[0]} pixels wide. Use region to remove several.")
     shorter = min(runner.shape[1:])
     side = patch_size or max(1, min(max(4, shorter // 14), shorter // 2))
     chosen = Occlusion(runner, side) if tokens is None else TokenRemoval(runner, tokens)

@@ -14,11 +14,18 @@ class EffectResult(ImageResult):
     kind = "effects"
 
     effects: Tensor
-    """(N, rows, columns): how far the explained class's log-odds fall without each patch."""
+    """(N, rows, columns): how far the explained class's log-odds, or probability, fall without each patch."""
     explained: Tensor
     intervention: str
     """Either "token removal" or "occlusion"."""
     patch_size: list[int]
+    """Of one cell of the map, in pixels."""
+    measured: Tensor | None = None
+    """While a first-order map is being refined, which of its effects are exact."""
+
+    @property
+    def measure(self) -> str:
+        return self.settings.get("measure", "log-odds")
 
     @property
     def sparsity(self) -> Tensor:
@@ -36,7 +43,8 @@ class EffectResult(ImageResult):
         rows, columns = self.effects.shape[1:]
         estimate = "" if self.settings["exact"] else " (first-order estimate)"
         return [
-            f"Effects of {rows}x{columns} patches by {self.intervention}{estimate}, in {self.model_name}",
+            f"Effects on {self.measure} of {rows}x{columns} patches, by {self.intervention}{estimate}, "
+            f"in {self.model_name}",
             *([f"After {self.origin}"] if self.origin else []),
             f"Means, n = {len(self)}: sparsity {self.sparsity.nanmean():.2f}, total variation "
             f"{self.total_variation.mean():.3f}, scaled {self.scaled_variation.mean():.3f}",

@@ -100,22 +100,30 @@ class Runner:
 
         They are what the last linear layer or convolution receives, or else what the named layer returns.
         """
-        # Folding BatchNorm changes what a layer returns, though not what the next one receives.
-        network = self.fast if layer is None else self.plain
-        name = self.survey.last_weighted if layer is None else f"network.{layer}"
-        if name is None:
-            raise InputError("This model has no linear or convolutional layer. Name its feature layer with layer=.")
-        try:
-            source = network.get_submodule(name)
-        except AttributeError:
-            names = [each for each, _ in self.plain.network.named_modules() if each]
-            raise InputError(f"The model has no layer {layer!r}. Its last ones are: {', '.join(names[-8:])}.") from None
+        if layer is None:
+            return self.with_features(lambda: self(pixels))[1]
+        # The plain path, as folding BatchNorm changes what a layer returns.
+        layers = dict(self.plain.network.named_modules())
+        if layer not in layers:
+            raise InputError(
+                f"The model has no layer {layer!r}. Its last ones are: {', '.join(list(layers)[1:][-8:])}."
+            )
         received: list[Tensor] = []
-        with tapped(source, lambda given, output: received.append(_pooled(given if layer is None else output))):
-            self(pixels) if layer is None else network(pixels.to(self.device).contiguous())
+        with tapped(layers[layer], lambda _, output: received.append(_pooled(output))):
+            self.plain(pixels.to(self.device).contiguous())
         if not received:
-            raise InputError(f"The model's forward never calls its layer {layer or name!r}.")
+            raise InputError(f"The model's forward never calls its layer {layer!r}.")
         return received[-1]
+
+    def with_features(self, one_pass: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
+        """What `one_pass` through this runner returns, and the features of that pass."""
+        if self.survey.last_weighted is None:
+            raise InputError("Features are read from the last linear layer or convolution, and this model shows none.")
+        received: list[Tensor] = []
+        with tapped(
+            self.fast.get_submodule(self.survey.last_weighted), lambda given, _: received.append(_pooled(given))
+        ):
+            return one_pass(), received[-1]
 
 
 def _pooled(values: Tensor) -> Tensor:

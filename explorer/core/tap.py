@@ -24,19 +24,6 @@ def tapped(layer: nn.Module, tap: Callable[[Any, Any], Any]) -> Iterator[None]:
 
 
 @contextmanager
-def given_keywords(layer: nn.Module, **keywords: Any) -> Iterator[None]:
-    """Add keyword arguments to the layer's calls."""
-    owner = threading.get_ident()
-
-    # Torch leaves out the last argument for a hook that another thread has just removed.
-    def hook(_: nn.Module, inputs: tuple[Any, ...], given: Any = None) -> Any:
-        return (inputs, given | keywords) if threading.get_ident() == owner else None
-
-    with layer.register_forward_pre_hook(hook, with_kwargs=True):
-        yield
-
-
-@contextmanager
 def changing_input(layer: nn.Module, change: Callable[[Any], Any]) -> Iterator[None]:
     """Pass the layer's first argument through `change`."""
     owner = threading.get_ident()

@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from explorer.core.errors import InputError
-from explorer.core.tap import given_keywords, tapped
+from explorer.core.tap import changing_input, tapped
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,11 @@ class PatchTokens:
     """Where a ViT's tokens can be removed: after the position embeddings, before the first block."""
 
     layer: nn.Module
-    attentions: Sequence[nn.Module]
     prefix_count: int
     """Class, distillation and register tokens, which always stay."""
     patch_size: tuple[int, int]
+    last_mlp: nn.Module | None
+    """The last block's, if the classifier reads nothing but the prefix tokens from that block."""
 
     def grid(self, shape: Sequence[int]) -> tuple[int, int]:
         return shape[-2] // self.patch_size[0], shape[-1] // self.patch_size[1]
@@ -37,30 +40,87 @@ class PatchTokens:
         return tapped(self.layer, select)
 
     @contextmanager
+    def skipping_unread(self, patch_count: int) -> Iterator[None]:
+        """Leave out the last MLP's work on the patch tokens, whose outputs nothing reads."""
+        if self.last_mlp is None:
+            yield
+            return
+        with (
+            changing_input(self.last_mlp, lambda tokens: tokens[:, : self.prefix_count]),
+            tapped(self.last_mlp, lambda _, prefix: F.pad(prefix, (0, 0, 0, patch_count))),
+        ):
+            yield
+
+    @contextmanager
     def weighting(self, log_weights: Tensor) -> Iterator[None]:
         """Scale the attention that each patch receives, in every block. A weight of 0 equals its removal."""
-        if not self.attentions:
-            raise InputError("This ViT's blocks have their own kind of attention, so only exact=True works on it.")
-        mask = F.pad(log_weights, (self.prefix_count, 0)).view(1, 1, 1, -1)
-        with ExitStack() as hooks:
-            for attention in self.attentions:
-                hooks.enter_context(given_keywords(attention, attn_mask=mask))
+        with _KeyWeights(F.pad(log_weights, (self.prefix_count, 0))) as weights:
             yield
+        if not weights.were_used:
+            raise InputError("This ViT's blocks have their own kind of attention, so only exact=True works on it.")
+
+
+class _KeyWeights(TorchFunctionMode):
+    """Adds to the attention logits of each key, in this thread, whichever of torch's three ways computes them."""
+
+    def __init__(self, log_weights: Tensor) -> None:
+        super().__init__()
+        self.log_weights, self.were_used = log_weights, False
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs, count = getattr(function, "__name__", ""), kwargs or {}, len(self.log_weights)
+        if name == "softmax" and args[0].ndim == 4 and args[0].shape[-1] == count:
+            args = args[0] + self.log_weights, *args[1:]
+        elif name == "scaled_dot_product_attention" and len(args) == 3 and args[1].shape[-2] == count:
+            kwargs = kwargs | {"attn_mask": self.log_weights.expand(args[0].shape[-2], -1)}
+        elif name == "multi_head_attention_forward" and len(args[1]) == count:
+            kwargs = kwargs | {"attn_mask": self.log_weights.expand(len(args[0]), -1)}
+        else:
+            return function(*args, **kwargs)
+        self.were_used = True
+        return function(*args, **kwargs)
 
 
 def find_patch_tokens(network: nn.Module) -> PatchTokens | None:
-    """The tokens of the timm ViT or DeiT in `network`, if removing one removes exactly one patch."""
-    if "timm" not in sys.modules:
-        return None
-    from timm.layers import Attention, PatchEmbed
-    from timm.models.vision_transformer import VisionTransformer
+    """The tokens of the one ViT in `network`, if removing a token removes exactly one patch."""
+    found = [
+        read(layer)
+        for module, name, read in _FAMILIES
+        # A library that was never imported cannot have made the network.
+        if module in sys.modules
+        for layer in network.modules()
+        if isinstance(layer, getattr(sys.modules[module], name))
+    ]
+    return found[0] if len(found) == 1 else None
 
-    transformers = [each for each in network.modules() if isinstance(each, VisionTransformer)]
-    if len(transformers) != 1:
-        return None
-    (vit,) = transformers
+
+def _of_timm(vit: Any) -> PatchTokens | None:
+    from timm.layers import PatchEmbed
+    from timm.models.vision_transformer import Block
+
     # A convolutional stem spreads each patch over its neighbours' tokens.
     if type(vit.patch_embed) is not PatchEmbed or vit.patch_embed.dynamic_img_pad:
         return None
-    attentions = [each for each in vit.blocks.modules() if isinstance(each, Attention)]
-    return PatchTokens(vit.norm_pre, attentions, vit.num_prefix_tokens, vit.patch_embed.patch_size)
+    reads_prefix = vit.global_pool == "token" and isinstance(vit.head, nn.Linear) and type(vit.blocks[-1]) is Block
+    return PatchTokens(
+        vit.norm_pre, vit.num_prefix_tokens, vit.patch_embed.patch_size, vit.blocks[-1].mlp if reads_prefix else None
+    )
+
+
+def _of_torchvision(vit: Any) -> PatchTokens | None:
+    if not isinstance(vit.conv_proj, nn.Conv2d):
+        return None
+    return PatchTokens(vit.encoder.dropout, 1, (vit.patch_size, vit.patch_size), vit.encoder.layers[-1].mlp)
+
+
+def _of_hugging_face(classifier: Any) -> PatchTokens:
+    embeddings = classifier.vit.embeddings
+    mlps = [layer for name, layer in classifier.vit.named_modules() if name.endswith(".mlp")]
+    return PatchTokens(embeddings, 1, tuple(embeddings.patch_embeddings.patch_size), mlps[-1] if mlps else None)
+
+
+_FAMILIES = (
+    ("timm.models.vision_transformer", "VisionTransformer", _of_timm),
+    ("torchvision.models.vision_transformer", "VisionTransformer", _of_torchvision),
+    ("transformers.models.vit.modeling_vit", "ViTForImageClassification", _of_hugging_face),
+)

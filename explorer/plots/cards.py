@@ -28,14 +28,14 @@ def picture_url(pixels: Tensor, largest_side: int = 512) -> str:
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _image(pixels: Tensor, escaped_text: str, largest_side: int = 512) -> str:
+def image(pixels: Tensor, escaped_text: str, largest_side: int = 512) -> str:
     # Small images keep square pixels; photographs would shimmer if scaled that way.
     crisp = " rx-crisp" if max(pixels.shape[1:]) <= 96 else ""
     return f'<img class="rx-picture{crisp}" alt="{escaped_text}" src="{picture_url(pixels, largest_side)}">'
 
 
-def tile_row(tiles: Iterable[Tile]) -> str:
-    return f'<div class="rx-row">{"".join(map(_tile, tiles))}</div>'
+def tile_row(tiles: Iterable[Tile], *, small: bool = False) -> str:
+    return f'<div class="rx-row{" rx-small" if small else ""}">{"".join(map(_tile, tiles))}</div>'
 
 
 def _tile(tile: Tile) -> str:
@@ -47,7 +47,7 @@ def _tile(tile: Tile) -> str:
         verdict, mark = {True: ("rx-right", "✓ "), False: ("rx-wrong", "✗ "), None: ("rx-muted", "")}[tile.right]
         mark = mark if tile.labelled else ""
         body = (
-            f"{_image(tile.pixels, title)}"
+            f"{image(tile.pixels, title)}"
             f'<figcaption class="{verdict}">{mark}{caption}</figcaption>{"".join(map(_bar, tile.bars))}'
         )
     return f'<figure class="{kind}"><div class="rx-title">{title}</div>{body}</figure>'
@@ -122,7 +122,7 @@ def gallery(result: AttackResult) -> str:
         about = f"Image {escape(result.names[place])}: {label} to {prediction} at {distance}"
         about += f", margin {margins[place]:.2f}"
         buttons.append(
-            f'<button value="{row}" title="{about}" aria-label="{about}">{_image(result.images[place], "", 128)}'
+            f'<button value="{row}" title="{about}" aria-label="{about}">{image(result.images[place], "", 128)}'
             f'<span>{label}</span><span class="rx-wrong">→ {prediction}</span>'
             f'<span class="rx-muted">{distance}</span></button>'
         )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from explorer.core.options import describe_norm
 from explorer.core.rates import Rate
-from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, percent_axis
+from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, percent_axis, side_by_side
 from explorer.smoothing.result import CertificationResult
 from explorer.training.result import TrainingResult
 
@@ -124,4 +124,4 @@ def learning_curves(result: TrainingResult) -> hv.Layout:
     figures += (
         [validation_curves(result.history, result.validation_count, legend=True)] if result.validation_count else []
     )
-    return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
+    return side_by_side(figures)

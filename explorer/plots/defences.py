@@ -11,7 +11,7 @@ from explorer.core.rates import Rate
 from explorer.plots import cards
 from explorer.plots.curves import rate_curves
 from explorer.plots.landscapes import loss_map
-from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, PALETTE, as_title
+from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, PALETTE, as_title, side_by_side
 from explorer.training.comparison import CLEAN, WEAK, WORST, DefenceComparison
 
 SWEEP_COLOURS = {CLEAN: GREY, WEAK: BLUE, WORST: ORANGE}
@@ -94,7 +94,7 @@ def comparison_figure(result: DefenceComparison) -> hv.Overlay | hv.Layout:
     if result.pairing_weights is not None:
         return sweep_curves(result, legend=True)
     figures = [step_curves(result, legend=True), restart_curves(result)]
-    return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
+    return side_by_side(figures)
 
 
 def _rate_label(result: DefenceComparison) -> str:

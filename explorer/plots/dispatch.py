@@ -9,11 +9,15 @@ import holoviews as hv
 from explorer.attacks.landscape import LandscapeResult
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.causal.attributions import AttributionResult
+from explorer.causal.compare_effects import EffectComparison
+from explorer.causal.detect import DetectionResult
+from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
 from explorer.core.result import PerImageResult, Result
 from explorer.nas.result import SearchResult
-from explorer.plots import bandit, cards, curves, defences, failures, landscapes, pictures, reversal
+from explorer.plots import bandit, cards, causes, curves, defences, failures, landscapes, pictures, reversal
+from explorer.plots.style import side_by_side
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.comparison import ReversalComparison
 from explorer.reversal.result import ReversalResult
@@ -50,6 +54,12 @@ def plot(result: Result, rows: int | Sequence[int] | None = None) -> Any:
         case LandscapeResult():
             maps = [landscapes.loss_map(result, row) for row in _rows(result, rows)]
             return hv.Layout(maps).cols(3).opts(shared_axes=False, backend="bokeh")
+        case EffectComparison():
+            return side_by_side(causes.effect_figures(result, legend=True))
+        case DetectorComparison():
+            return side_by_side(causes.roc_figures(result, legend=True))
+        case DetectionResult():
+            return causes.score_histograms(result)
         case CertificationResult():
             return curves.certified_curve(result)
         case SearchResult():
@@ -82,6 +92,10 @@ def _summary(result: Result) -> str:
             return defences.attack_table(result) + cards.warnings(result.warnings)
         case ReversalComparison():
             return reversal.honest_table(result) + cards.warnings(result.warnings)
+        case EffectComparison():
+            return causes.effect_table(result)
+        case DetectorComparison():
+            return causes.detector_table(result) + cards.warnings(result.warnings)
     return cards.summary(result)
 
 

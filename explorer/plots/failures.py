@@ -9,7 +9,7 @@ from bokeh.palettes import interp_palette
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.core.rates import Rate
 from explorer.plots.curves import budget_axis, rate_layers
-from explorer.plots.style import BLUE, CHART, LAYER, as_label, percent_axis
+from explorer.plots.style import BLUE, CHART, LAYER, as_label, percent_axis, side_by_side
 
 _MOST_CLASSES = 12
 _COUNT_COLOURS = list(interp_palette(("#fdebde", "#f07d37"), 50))
@@ -79,4 +79,4 @@ def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
 
 def evaluation_figure(result: EvaluationResult) -> hv.Layout:
     figures = [accuracy_curves({BLUE: result}, 340), confusions(result, 340)]
-    return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
+    return side_by_side(figures)

@@ -14,7 +14,7 @@ from explorer.plots.style import PICTURE, as_title
 from explorer.plots.tiles import Tile, as_rgb
 
 # Blue argues against the class and orange for it; where there is no effect, the picture shows through.
-_HEAT_COLOURS = [
+HEAT_COLOURS = [
     f"{'#0b6fd6' if level < 0 else '#f25c05'}{round(235 * abs(level) ** 0.9):02x}" for level in np.linspace(-1, 1, 101)
 ]
 
@@ -50,7 +50,7 @@ def effect_maps(result: EffectResult, titles: dict[int, str], side: int = 220) -
         for row, title in titles.items()
     ]
     limit = max(float(each.values.abs().max()) for each in maps)
-    return _heat_maps(maps, limit, "Effect on the log-odds", side, columns=3)
+    return _heat_maps(maps, limit, f"Effect on the {result.measure}", side, columns=3)
 
 
 def attribution_maps(result: AttributionResult, rows: Sequence[int], side: int = 220) -> hv.Layout:
@@ -83,7 +83,7 @@ def _heat_map(shown: HeatMap, limit: float, label: str, side: int, has_scale: bo
     covered_height, covered_width = np.multiply(shown.values.shape, shown.cell_size)
     bounds = 0, height - covered_height, covered_width, height
     heat = hv.Image(shown.values.numpy(), bounds=bounds, vdims="value").opts(
-        cmap=_HEAT_COLOURS,
+        cmap=HEAT_COLOURS,
         clim=(-limit, limit),
         colorbar=has_scale,
         clabel=label,
@@ -91,11 +91,16 @@ def _heat_map(shown: HeatMap, limit: float, label: str, side: int, has_scale: bo
         tools=[HoverTool(tooltips=[(label, "@image{+0.000}")])],
         backend="bokeh",
     )
-    # A pale grey picture leaves colour to the map alone.
-    grey = shown.pixels.mean(0, keepdim=True)
-    backdrop = _picture(0.42 + 0.58 * (grey - grey.min()) / (grey.max() - grey.min()).clamp_min(0.1))
     ranges = {"xlim": (0, width), "ylim": (0, height)}
-    return (backdrop * heat).opts(title=as_title(shown.title), **ranges, **_frame(shown.pixels, side), **PICTURE)
+    return (_picture(backdrop(shown.pixels)) * heat).opts(
+        title=as_title(shown.title), **ranges, **_frame(shown.pixels, side), **PICTURE
+    )
+
+
+def backdrop(pixels: Tensor) -> Tensor:
+    """A pale grey picture, which leaves colour to the map alone."""
+    grey = pixels.mean(0, keepdim=True)
+    return 0.42 + 0.58 * (grey - grey.min()) / (grey.max() - grey.min()).clamp_min(0.1)
 
 
 def _picture(pixels: Tensor) -> hv.RGB:

@@ -7,7 +7,7 @@ from explorer.core.rates import Rate
 from explorer.plots import cards
 from explorer.plots.curves import budget_axis, rate_curves
 from explorer.plots.histograms import histograms
-from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, STAGE_COLOURS
+from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, STAGE_COLOURS, side_by_side
 from explorer.reversal.comparison import STAGES, TREATMENTS, ReversalComparison
 from explorer.reversal.result import ReversalResult
 
@@ -57,7 +57,7 @@ def budget_curves(result: ReversalComparison, *, legend: bool = False) -> hv.Ove
 
 def comparison_figure(result: ReversalComparison) -> hv.Layout:
     figures = [loss_histograms(result, legend=True), budget_curves(result, legend=True)]
-    return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
+    return side_by_side(figures)
 
 
 def honest_table(result: ReversalComparison) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import holoviews as hv
 from bokeh.models import NumeralTickFormatter
 
 BLUE, ORANGE, GREY = "#2b83ca", "#e2661a", "#8a919c"
@@ -35,9 +36,13 @@ PICTURE = {
 LAYER = {"show_legend": False, "framewise": True, "backend": "bokeh"}
 
 
-def percent_axis() -> dict[str, Any]:
+def side_by_side(figures: list[hv.Overlay]) -> hv.Layout:
+    return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
+
+
+def percent_axis(axis: str = "y") -> dict[str, Any]:
     # A new formatter each time: a Bokeh model can belong to one document only.
-    return {"yformatter": NumeralTickFormatter(format="0%")}
+    return {f"{axis}formatter": NumeralTickFormatter(format="0%")}
 
 
 def as_label(text: str) -> str:

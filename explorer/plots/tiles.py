@@ -44,9 +44,9 @@ def as_rgb(pixels: Tensor) -> NDArray[np.uint8]:
 def attack_tiles(result: AttackResult, index: int) -> list[Tile]:
     clean, adversarial = result.clean[index], result.images[index]
     return [
-        _classified("Clean", clean, result.clean_logits[index], result, index),
+        classified("Clean", clean, result.clean_logits[index], result, index),
         _difference("Attack", adversarial - clean, result),
-        _classified("Adversarial", adversarial, result.logits[index], result, index),
+        classified("Adversarial", adversarial, result.logits[index], result, index),
     ]
 
 
@@ -56,7 +56,7 @@ def reversal_tiles(result: ReversalResult, index: int, step: int | None = None) 
     if step is not None and result.path is not None and result.path_logits is not None:
         reversed_image, logits = result.path[index, step], result.path_logits[index, step]
     return [
-        _classified(
+        classified(
             "Adversarial" if result.given_origin else "Given",
             given,
             result.given_logits[index],
@@ -64,11 +64,11 @@ def reversal_tiles(result: ReversalResult, index: int, step: int | None = None) 
             index,
         ),
         _difference("Reversal", reversed_image - given, result),
-        _classified("Reversed", reversed_image, logits, result, index),
+        classified("Reversed", reversed_image, logits, result, index),
     ]
 
 
-def _classified(title: str, pixels: Tensor, logits: Tensor, result: PerImageResult, index: int) -> Tile:
+def classified(title: str, pixels: Tensor, logits: Tensor, result: PerImageResult, index: int) -> Tile:
     label, probabilities = int(result.labels[index]), logits.softmax(0).nan_to_num()
     shown = logits.argsort(descending=True, stable=True)[:_BAR_COUNT].tolist()
     if label not in shown:

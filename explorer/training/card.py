@@ -1,8 +1,14 @@
 """A model's card, in words."""
 
+import math
 from typing import Any
 
 from explorer.core.rates import Rate
+
+
+def validation_count(card: dict[str, Any]) -> int:
+    share = card.get("validation", 0)
+    return math.ceil(round(card.get("training_images", 0) * share / (1 - share), 6))
 
 
 def describe_card(card: dict[str, Any]) -> list[str]:

@@ -72,7 +72,6 @@ def run_training(
     about = {
         "data": str(source) if isinstance(source, str | os.PathLike) else None,
         "training_images": len(training),
-        "validation_images": len(validation),
     }
     latest = TrainingResult(
         settings=asdict(settings),

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from scipy.stats import spearmanr
@@ -6,8 +8,10 @@ from torch.nn import functional as F
 
 import explorer as ex
 from explorer.causal import metrics
+from explorer.causal.effects import run_refinement
+from explorer.core.progress import finish
 from explorer.core.scores import log_odds
-from tests.known import Wrapped, linear, pixels, tiny_vit
+from tests.known import Wrapped, jolted, linear, pixels, tiny_vit
 
 
 @pytest.mark.parametrize("exact", [True, False])
@@ -54,3 +58,103 @@ def test_metrics_of_hand_computed_maps():
     assert metrics.sparsity(maps).tolist() == pytest.approx([0, 1, 0.6, float("nan")], nan_ok=True)
     assert metrics.total_variation(maps).tolist() == [0, 3, 2, 0.5]
     assert metrics.scaled_variation(maps).tolist() == [0, 0.75, 0.5, 0.5]
+
+
+def torchvision_vit():
+    from torchvision.models import VisionTransformer
+
+    return jolted(VisionTransformer(8, 2, num_layers=2, num_heads=2, hidden_dim=16, mlp_dim=32, num_classes=3))
+
+
+def hugging_face_vit(attention):
+    from transformers import ViTConfig, ViTForImageClassification
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    config = ViTConfig(image_size=8, patch_size=2, num_labels=3, attn_implementation=attention, **sizes)
+    return jolted(ViTForImageClassification(config))
+
+
+def masked_in_torchvision(vit, image, mask):
+    for block in vit.encoder.layers:
+        block.self_attention.forward = partial(type(block.self_attention).forward, block.self_attention, attn_mask=mask)
+    return vit(image)
+
+
+def masked_in_hugging_face(vit, image, mask):
+    hidden = vit.vit.embeddings(image)
+    for layer in (each for each in vit.modules() if type(each).__name__ == "ViTLayer"):
+        hidden = layer(hidden, mask[None, None])
+    return vit.classifier(vit.vit.layernorm(hidden)[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("make", "masked"),
+    [
+        (torchvision_vit, masked_in_torchvision),
+        (partial(hugging_face_vit, "sdpa"), masked_in_hugging_face),
+        (partial(hugging_face_vit, "eager"), masked_in_hugging_face),
+        (partial(tiny_vit, global_pool="avg"), None),
+    ],
+    ids=["torchvision", "hugging face", "hugging face, eager", "mean pooling"],
+)
+def test_other_vits_lose_tokens_exactly_and_have_a_preview(make, masked):
+    vit, image = make(), pixels(1)
+    exact, preview = (ex.causal_effects(vit, image, exact=each) for each in (True, False))
+    if masked is None:
+        tokens = vit._pos_embed(vit.patch_embed(image))
+        kept = [tokens[:, torch.arange(17) != each] for each in (-1, *range(1, 17))]
+        logits = torch.cat([vit.forward_head(vit.norm(vit.blocks(each))) for each in kept])
+    else:
+        keys = [torch.zeros(17, 17).masked_fill(torch.arange(17) == each, -torch.inf) for each in (-1, *range(1, 17))]
+        logits = torch.cat([masked(vit, image, each) for each in keys])
+        assert spearmanr(exact.effects.flatten(), preview.effects.flatten()).statistic > 0.9
+    odds = log_odds(logits, exact.explained.expand(17))
+    assert exact.intervention == "token removal"
+    assert exact.effects.abs().max() > 0.002
+    assert torch.allclose(exact.effects.flatten(), odds[0] - odds[1:], atol=1e-5)
+
+
+def test_regions_and_probabilities():
+    vit, image = tiny_vit(), pixels(1)
+    result = ex.causal_effects(vit, image, region=3, measure="probability", explain=2)
+    patches = torch.zeros(4, 4)
+    patches[:3, 3:] = -torch.inf
+    masked = vit(image, attn_mask=F.pad(patches.flatten(), (1, 0)).view(1, 1, 1, -1))
+    assert (result.effects.shape, result.patch_size) == ((1, 2, 2), [6, 6])
+    assert torch.allclose(result.effects[0, 0, 1], (vit(image).softmax(1) - masked.softmax(1))[0, 2], atol=1e-6)
+    whole, parts = (ex.causal_effects(linear(), image, patch_size=2, region=each).effects for each in (2, 1))
+    assert torch.allclose(whole, F.avg_pool2d(parts, 2, divisor_override=1), atol=1e-4)
+
+
+def test_refinement_takes_the_strongest_patches_first_and_ends_exact():
+    model = ex.load_model(tiny_vit(), device="cpu")
+    model.runner((3, 8, 8)).chunk_size = 4
+    preview = ex.causal_effects(model, pixels(2), exact=False)
+    run = run_refinement(model, preview)
+    first = next(run).so_far()
+    sizes = preview.effects[0].abs()
+    assert first.measured.sum() == 4
+    assert sizes[first.measured[0]].min() >= sizes[~first.measured[0]].max()
+    assert torch.allclose(finish(run, "").effects, ex.causal_effects(model, pixels(2)).effects, atol=1e-6)
+
+
+def test_texture_measures_of_hand_computed_maps():
+    image = torch.zeros(1, 1, 4, 4)
+    image[..., 0, 0] = 1
+    textures = metrics.texture(image, (2, 2), (2, 2))
+    assert textures.tolist() == [[[0.25, 0], [0, 0]]]
+    maps = torch.tensor([[[1.0, -1], [-1, -1]], [[1, 1], [1, 1]]])
+    assert metrics.texture_of_support(maps, textures.expand(2, -1, -1)).tolist() == [0.875, 0.5]
+    assert metrics.sign_changes(maps).tolist() == [0.5, 0]
+
+
+def test_a_comparison_holds_the_exact_maps_of_the_successes():
+    attack = ex.attack(linear(), pixels(20), eps=0.008)
+    result = ex.compare_effects(linear(), attack)
+    assert 2 < attack.success.sum() < 20
+    assert torch.equal(result.effects[1], ex.causal_effects(linear(), attack.failures).effects)
+    result.effects[1] = 3 * result.effects[0]
+    assert result.verdict("Total variation (mTV)") == "rougher: holds"
+    assert result.verdict("Neighbours of opposite sign") == "rougher: not shown"
+    result.effects[1] /= 9
+    assert result.verdict("Total variation (mTV)") == "rougher: the opposite"

@@ -22,7 +22,7 @@ from explorer.core.progress import Run
 from explorer.core.resume import checkpointed
 from explorer.data.load import load_for_fitting
 from explorer.plots import cards, curves
-from explorer.training.card import describe_card
+from explorer.training.card import describe_card, validation_count
 from explorer.training.result import TrainingResult
 from explorer.training.settings import ARCHITECTURES, TrainSettings, applies
 from explorer.training.train import run_training
@@ -151,7 +151,7 @@ class TrainSection(Page):
         card = {} if self.shown is None else self.shown.card
         history = card.get("history", [])
         self.losses.draw(curves.loss_curve(history))
-        self.accuracies.draw(curves.validation_curves(history, card.get("validation_images", 0)))
+        self.accuracies.draw(curves.validation_curves(history, validation_count(card)))
         self.key.object = cards.legend(curves.validation_key(history))
         lines = describe_card(card) or ["This model has no card: it was not trained here."]
         self.about.object = (

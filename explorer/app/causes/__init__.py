@@ -1,0 +1,1 @@
+"""The Causes page, a file for each section."""

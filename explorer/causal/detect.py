@@ -1,0 +1,100 @@
+"""`detect`: flag images whose groups of patches disagree with the whole (after Ren, Wang and He, 2022)."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from explorer.causal.groups import Groups, calibration_rank, threshold
+from explorer.causal.settings import DetectSettings
+from explorer.core.errors import InputError
+from explorer.core.progress import Run, finish, stage
+from explorer.core.rates import Rate
+from explorer.core.result import ImageResult
+from explorer.data.inputs import Chunk, ChunkWork, Inputs, open_inputs
+from explorer.data.load import is_in_memory, load_for_fitting
+from explorer.models.load import ModelSource
+
+UNAWARE_ATTACKER = "The attack did not know about the detector. compare_detectors also tries one that does."
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DetectionResult(ImageResult):
+    kind = "detection"
+
+    scores: Tensor
+    """Higher is more suspect."""
+    votes: Tensor
+    """(N, groups): each group's class."""
+    recovered: Tensor
+    """The class that the groups favour together."""
+    calibration_scores: Tensor
+    threshold: float
+    intervention: str
+
+    @property
+    def flagged(self) -> Tensor:
+        return self.scores > self.threshold
+
+    def summary(self) -> list[str]:
+        return [
+            f"Detection by {self.intervention} in {self.model_name}, calibrated for "
+            f"{self.settings['false_alarm']:.1%} false alarms on {len(self.calibration_scores):,} clean images",
+            f"Flagged: {Rate.of(self.flagged)}",
+            f"{self.rate_name.capitalize()} of the groups' vote: {Rate.of(self.recovered == self.labels)}",
+            *([f"After {self.origin}", UNAWARE_ATTACKER] if self.origin else []),
+        ]
+
+    def _columns(self) -> dict[str, Any]:
+        found = {"score": self.scores, "flagged": self.flagged, "recovered": self.class_names(self.recovered)}
+        return super()._columns() | found
+
+
+def detect(model: ModelSource, images: Any, *, calibration: Any, **options: Any) -> DetectionResult:
+    """Classify groups of patches alone, and flag the images on which they differ most from the whole.
+
+    Args:
+        calibration: Clean images like those to be judged, which set the threshold. Of a source with splits, the
+            train split. It is best if the model has not been trained on them.
+        options: The fields of `DetectSettings`: `false_alarm`, `groups` and `score`.
+    """
+    return finish(run_detection(model, images, calibration, DetectSettings.of(**options)), "Detecting")
+
+
+def run_detection(model: ModelSource, images: Any, calibration: Any, settings: DetectSettings) -> Run[DetectionResult]:
+    inputs = open_inputs(model, images)
+    clean = open_calibration(inputs, calibration, settings)
+    groups, size, before = Groups(inputs.runner, settings), max(1, inputs.runner.chunk_size // 2), len(clean.images)
+    total = before + len(inputs.images)
+
+    def work(chunk: Chunk) -> ChunkWork:
+        yield 0.5
+        reading = groups.read_all(chunk.images)
+        return {
+            "images": chunk.images,
+            "predictions": chunk.logits.argmax(1),
+            "scores": reading.scores,
+            "votes": reading.alone.argmax(2),
+            "recovered": reading.vote,
+        }
+
+    scores = (yield from stage(clean.walk(work, dict, settings, size), 0, before, total))["scores"]
+    build = partial(
+        DetectionResult,
+        origin=inputs.images.origin,
+        calibration_scores=scores,
+        threshold=threshold(scores, settings.false_alarm),
+        intervention=groups.intervention.name,
+    )
+    return (yield from stage(inputs.walk(work, build, settings, size), before, total - before, total))
+
+
+def open_calibration(inputs: Inputs, source: Any, settings: DetectSettings, limit: int | None = None) -> Inputs:
+    clean = open_inputs(inputs.model, load_for_fitting(source, None if is_in_memory(source) else inputs.model, limit))
+    if clean.images.origin:
+        raise InputError(f"The calibration images must be clean, and these come from {clean.images.origin}.")
+    if clean.runner.shape != inputs.runner.shape:
+        raise InputError("The calibration images differ in size from the images to be judged.")
+    calibration_rank(len(clean.images), settings.false_alarm)
+    return clean
