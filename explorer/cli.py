@@ -66,6 +66,7 @@ def _run(name: str, given: dict[str, Any], command: str) -> None:
     # Bad options and paths are refused before torch loads, and before hours of work.
     verb.settings.of(**{each: given[each] for each in given.keys() & verb.settings.options().keys()})
     output, numbers_only, source = given.pop("output", None), given.pop("numbers_only", False), given["images"]
+    log, model_source = given.pop("log", None), given.get("model")
     if output is not None and Path(output).is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
     if output is not None and verb.resumes:
@@ -87,11 +88,15 @@ def _run(name: str, given: dict[str, Any], command: str) -> None:
             for given_result in (images, given.get("reversal"))
             for each in getattr(given_result, "command", "").split(" && ")
         ]
+        if isinstance(model_source, str) and Path(model_source).is_file():
+            earlier.insert(0, subject[0].card.get("command", ""))
         result.command = " && ".join(dict.fromkeys(filter(None, [*earlier, command])))
     if name == "train":
         result.model.card.update(command=command, data=source)
     if output is not None:
         print(f"Saved {(result.without_images() if numbers_only else result).save(output)}")
+    if log is not None:
+        print(f"Saved {result.write_log(log)}")
     if "checkpoint" in given and result.finished:
         given["checkpoint"].unlink()
 

@@ -1,5 +1,7 @@
 """`load_result`: reopen whatever `result.save` wrote."""
 
+from pathlib import Path
+
 from explorer.attacks.landscape import LandscapeResult
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.causal.attributions import AttributionResult
@@ -8,18 +10,27 @@ from explorer.causal.detect import DetectionResult
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
 from explorer.core.result import Result, read_result
-from explorer.core.storage import PathLike
+from explorer.core.storage import PathLike, is_safetensors
 from explorer.nas.result import SearchResult
 from explorer.reversal.comparison import ReversalComparison
 from explorer.reversal.result import ReversalResult
+from explorer.smoothing.bracket import BracketResult
+from explorer.smoothing.logs import read_log
+from explorer.smoothing.predict import PredictionResult
+from explorer.smoothing.reconstruction import ReconstructionResult
 from explorer.smoothing.result import CertificationResult
+from explorer.smoothing.robustify import RobustifyResult
 from explorer.training.comparison import DefenceComparison
 from explorer.training.result import TrainingResult
 
 _KINDS: list[type[Result]] = [
     AttackResult,
     AttributionResult,
+    BracketResult,
     LandscapeResult,
+    PredictionResult,
+    ReconstructionResult,
+    RobustifyResult,
     CertificationResult,
     DefenceComparison,
     DetectionResult,
@@ -35,5 +46,8 @@ _KINDS: list[type[Result]] = [
 
 
 def load_result(path: PathLike) -> Result:
-    """The saved result. It needs neither the model nor the images."""
+    """A saved result, which needs neither the model nor the images; or a published certification log."""
+    file = Path(path).expanduser()
+    if file.is_file() and file.suffix != ".safetensors" and not is_safetensors(file):
+        return read_log(file)
     return read_result(path, _KINDS)

@@ -14,7 +14,7 @@ from explorer.causal.settings import (
 from explorer.core.options import Settings
 from explorer.nas.settings import SearchSettings
 from explorer.reversal.settings import FitSettings, HonestySettings, ReverseSettings
-from explorer.smoothing.settings import CertifySettings
+from explorer.smoothing.settings import CertifySettings, ReconstructionSettings, RobustifySettings, SmoothingSettings
 from explorer.training.settings import ARCHITECTURES, CompareSettings, SweepSettings, TrainSettings
 
 _MODEL_HELP = "A bundled name, timm/<name>, or a saved model."
@@ -106,7 +106,21 @@ VERBS = {
     "certify": Verb(
         CertifySettings,
         "Certify by randomized smoothing.",
-        {"--decide-at": _many("Stop once these radii are decided.")},
+        {
+            "--decide-at": _many("Stop once these radii are decided."),
+            "--log": _one("Also write a log in Cohen et al.'s format."),
+        },
+        resumes=True,
+    ),
+    "predict": Verb(SmoothingSettings, "Classify by the smoothed classifier."),
+    "bracket": Verb(CertifySettings, "Certify, and attack the same smoothed classifier."),
+    "robustify": Verb(RobustifySettings, "Train a denoiser in front of a black box.", learns=True, makes_model=True),
+    "defend-reconstructor": Verb(
+        ReconstructionSettings,
+        "Defend a black-box image reconstructor.",
+        {"test_images": _one("The images to measure on.")},
+        subject=None,
+        learns=True,
     ),
     "search": Verb(SearchSettings, "Search for a robust architecture.", subject=None, learns=True),
     "train": Verb(

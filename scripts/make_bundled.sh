@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Rebuilds assets/models and assets/recorded. With arguments it runs one step, such as `certify cifar10-smooth 0.25`.
+# Rebuilds assets/models, assets/defences and assets/recorded.
+# With arguments it runs one step, such as `certify cifar10-smooth 0.25`.
 # Run it in a scratch folder where data/cifar10 and data/mnist hold those sets in the Hugging Face Hub's Parquet layout,
 # and imagenet/train and imagenet/test hold photographs in a folder for each WordNet id.
 set -euo pipefail
@@ -48,7 +49,39 @@ evaluate() {
 }
 
 certify() {
-    record "certify-$1" certify "$1" "data/${1%-*}" --limit 500 --sigma "$2" --n 10000
+    record "certify-$1-$2" certify "$1" "data/${1%-*}" --limit "${3:-500}" --sigma "$2" --n "${4:-10000}"
+}
+
+# The arguments: the data set, the row's name, and robustify's options. Without options, it is plain smoothing.
+black_box() {
+    local model="$1-standard" sigma=$([ "$1" = mnist ] && echo 0.5 || echo 0.25)
+    if [ $# -gt 2 ]; then
+        explorer robustify "$model" "data/$1" --sigma "$sigma" "${@:3}" --output "$1-$2.safetensors"
+        model="$1-$2.safetensors"
+    fi
+    record "black-box-$1-$2" certify "$model" "data/$1" --limit 500 --sigma "$sigma" --n 300 --n0 20
+}
+
+black_box_mnist() {
+    local common=(--limit 12000 --batch-size 16 --denoiser-epochs 0)
+    local queried=("${common[@]}" --epochs 10 --query-budget 1000000)
+    black_box mnist 0-plain
+    black_box mnist 1-mse "${common[@]}" --estimator mse
+    black_box mnist 2-fo "${common[@]}" --estimator first-order
+    black_box mnist 3-fo-ae "${common[@]}" --estimator first-order --autoencoder
+    black_box mnist 4-zo "${queried[@]}" --estimator rge --no-autoencoder
+    for q in 020 100 192; do black_box mnist "5-zo-ae-$q" "${queried[@]}" --estimator rge --directions $((10#$q)); done
+    black_box mnist 6-zo-ae-cge "${queried[@]}" --estimator cge --differences forward
+    cp mnist-6-zo-ae-cge.safetensors "$root/assets/defences/mnist-zo-denoised.safetensors"
+    record reconstruction defend-reconstructor mnist-sample mnist-sample --sigma 0.1 --differences forward --epochs 1
+}
+
+black_box_cifar10() {
+    black_box cifar10 0-plain
+    black_box cifar10 1-fo --estimator first-order --limit 25000 --depth 6 --width 32 --epochs 2 --learning-rate 0.003
+    cp cifar10-1-fo.safetensors "$root/assets/defences/cifar10-denoised.safetensors"
+    black_box cifar10 2-zo-ae-cge --estimator cge --differences forward --limit 20000 --batch-size 16 --query-budget 200000
+    cp cifar10-2-zo-ae-cge.safetensors "$root/assets/defences/cifar10-zo-denoised.safetensors"
 }
 
 defences_mnist() {
@@ -87,7 +120,10 @@ everything() {
     bundle cifar10-{standard,robust,vit,smooth} mnist-{standard,pgd,mixed-pgd,alp,clp,logit-squeezing,smooth}
     for model in cifar10-{standard,robust}; do evaluate "$model" && reversal "$model"; done
     certify cifar10-smooth 0.25
+    certify cifar10-smooth 0.5 300 1000
     certify mnist-smooth 0.5
+    black_box_mnist
+    black_box_cifar10
     defences_mnist
     defences_cifar10
     sweep alp --steps 8 --epochs 3

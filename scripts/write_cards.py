@@ -32,7 +32,11 @@ def measure(model: Classifier, images: ImageSet, runs: list[Result]) -> dict[str
     for run in runs:
         if isinstance(run, DefenceComparison) and runner.weights_hash in run.model_hashes:
             found[f"Under evaluate at {run.budget}"] = run.rates()[WORST][run.model_hashes.index(runner.weights_hash)]
-        if isinstance(run, CertificationResult) and run.model_hash == runner.weights_hash:
+        if (
+            isinstance(run, CertificationResult)
+            and run.model_hash == runner.weights_hash
+            and run.settings["n"] >= 10_000
+        ):
             sigma, n = run.settings["sigma"], run.settings["n"]
             found |= {f"Certified at {r:g} (σ {sigma:g}, {n:,} draws)": run.rate_at(r) for r in (0, 0.25, 0.5, 0.75)}
     return found

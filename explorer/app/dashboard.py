@@ -9,7 +9,7 @@ import panel_material_ui as pmui
 from explorer.app.access import refusal
 from explorer.app.attack_page import AttackPage
 from explorer.app.causes.page import CausesPage
-from explorer.app.certify_page import CertifyPage
+from explorer.app.certify.page import CertifyPage
 from explorer.app.defend.page import DefendPage
 from explorer.app.failures_page import FailuresPage
 from explorer.app.page import Page, PageSwitch

@@ -6,7 +6,7 @@ import panel as pn
 import panel_material_ui as pmui
 
 from explorer.app import catalog
-from explorer.app.widgets import menu, option_buttons, option_menu, option_slider
+from explorer.app.widgets import menu, option_buttons, option_menu, option_slider, upload_button
 from explorer.app.workspace import STEPPED_METHODS, UPLOADED, YOUR_IMAGES, YOUR_MODEL, Workspace
 from explorer.attacks.settings import AttackSettings
 from explorer.core.device import available_devices
@@ -39,14 +39,10 @@ class Sources(pn.viewable.Viewer):
             visible=False,
         )
         self.images = menu("Images", [*own_images, *BUNDLED_SETS], value=view.images)
-        self.upload = pmui.FileInput(
-            label="Upload pictures",
-            uploaded_label="Upload pictures",
+        self.upload = upload_button(
+            "Upload pictures",
             accept=",".join(PICTURE_SUFFIXES),
             multiple=True,
-            max_total_file_size=catalog.UPLOAD_BYTES,
-            variant="outlined",
-            size="small",
             sizing_mode="stretch_width",
             margin=(2, 10, 8, 10),
         )

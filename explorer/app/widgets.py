@@ -5,6 +5,7 @@ from typing import Any
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app.catalog import UPLOAD_BYTES
 from explorer.causal.attributions import METHOD_NAMES
 from explorer.core.options import Settings
 from explorer.plots import cards
@@ -65,6 +66,11 @@ def number_field(settings: type[Settings], name: str, label: str, width: int | N
     default = settings.options()[name].default
     layout = {"size": "small", "margin": (7, 10), "width": width, "sizing_mode": None if width else "stretch_width"}
     return pmui.TextInput(label=label, value="" if default is None else f"{default:g}", **layout)
+
+
+def upload_button(label: str, **options: Any) -> pmui.FileInput:
+    look = {"variant": "outlined", "size": "small", "align": "center"}
+    return pmui.FileInput(label=label, uploaded_label=label, max_total_file_size=UPLOAD_BYTES, **look | options)
 
 
 def row(*parts: Any) -> pn.Row:

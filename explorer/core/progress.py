@@ -43,6 +43,15 @@ def within(work: Generator[float, None, R] | Iterator[float], start: float, widt
         return end.value
 
 
+def reported(work: Generator[float, None, R]) -> Run[R]:
+    """A run from work that yields the share that is done."""
+    try:
+        while True:
+            yield Progress(next(work), 1)
+    except StopIteration as end:
+        return end.value
+
+
 def stage(
     run: Run[R], start: float, width: float, total: float = 1, so_far: Callable[[], Any] | None = None
 ) -> Generator[Progress[Any], None, R]:

@@ -32,7 +32,7 @@ class Runner:
             self.plain = private_copy(model).eval().requires_grad_(False).to(device)
             probe = torch.rand(2, *shape, generator=stream(0, "probe")).to(device)
             scores = _first_scores(self.plain, probe)
-            self.plain.undoes_softmax = _are_probabilities(scores)
+            self.plain.undoes_softmax = are_probabilities(scores)
             self.class_count = scores.shape[1]
             repeats = torch.stack([self.plain(probe) for _ in range(3)]).nan_to_num()
             # Accelerators can reorder a sum from one call to the next, which is not randomness.
@@ -155,7 +155,7 @@ def _first_scores(plain: Pipeline, probe: Tensor) -> Tensor:
         ) from error
 
 
-def _are_probabilities(scores: Tensor) -> bool:
+def are_probabilities(scores: Tensor) -> bool:
     return bool((scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-3).all())
 
 

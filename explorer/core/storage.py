@@ -28,11 +28,14 @@ def library_versions() -> dict[str, str]:
 
 
 def write_stored(path: PathLike, kind: str, description: dict[str, Any], tensors: dict[str, Tensor]) -> Path:
-    """Write atomically: whatever goes wrong, a file already at `path` stays whole."""
     header = json.dumps({"format": FORMAT_VERSION, "kind": kind, **description})
     # safetensors refuses tensors that share memory, as tied weights do.
     separate = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    content = safetensors.torch.save(separate, metadata={_HEADER_KEY: header})
+    return write_atomically(path, safetensors.torch.save(separate, metadata={_HEADER_KEY: header}))
+
+
+def write_atomically(path: PathLike, content: bytes) -> Path:
+    """Whatever goes wrong, a file already at `path` stays whole."""
     path = Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
@@ -50,6 +53,12 @@ def write_stored(path: PathLike, kind: str, description: dict[str, Any], tensors
     except OSError as error:
         raise InputError(f"Could not write {path}: {error.strerror}.") from error
     return path
+
+
+def is_safetensors(path: Path) -> bool:
+    """They start with the length of their JSON header, in 8 bytes."""
+    with path.open("rb") as file:
+        return file.read(9)[4:] == b"\0\0\0\0{"
 
 
 def read_stored(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:

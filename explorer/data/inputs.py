@@ -1,7 +1,7 @@
 """What every per-image method starts with: a model, images that fit it, and a walk over them in chunks."""
 
 from collections.abc import Callable, Generator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -51,6 +51,24 @@ class Inputs:
         labels = logits.argmax(1) if self.images.labels is None else self.images.labels[rows].to(logits.device)
         return Chunk(rows, images, labels, logits)
 
+    def seeding(self, settings: Settings) -> Callable[[], AbstractContextManager[Any]]:
+        """Makes the contexts in which a random model is run, so that the seed decides its draws too."""
+        draws = stream(getattr(settings, "seed", 0), "model")
+        return partial(global_draws, draws) if self.runner.is_random else nullcontext
+
+    def shared_fields(self, settings: Settings, count: int) -> dict[str, Any]:
+        """What every per-image result holds, for one that has got through `count` images."""
+        stopped = [f"Stopped after {count:,} of {len(self.images):,} images."] if count < len(self.images) else []
+        return {
+            "settings": asdict(settings),
+            "model_name": self.model.name,
+            "model_hash": self.runner.weights_hash,
+            "names": self.images.names[:count],
+            "classes": self.model.classes,
+            "labelled": self.images.labels is not None and not self.images.labels_predicted,
+            "warnings": [*self.images.warnings, *stopped],
+        }
+
     def walk(
         self, work: Callable[[Chunk], ChunkWork], build: Callable[..., R], settings: Settings, chunk_size: int
     ) -> Run[R]:
@@ -58,20 +76,11 @@ class Inputs:
         total = len(self.images)
         columns: dict[str, Tensor] = {}
 
-        draws = stream(getattr(settings, "seed", 0), "model")
-        seeded = partial(global_draws, draws) if self.runner.is_random else nullcontext
+        seeded = self.seeding(settings)
 
         def result(count: int) -> R:
-            stopped = [f"Stopped after {count:,} of {total:,} images."] if count < total else []
             return build(
-                settings=asdict(settings),
-                model_name=self.model.name,
-                model_hash=self.runner.weights_hash,
-                names=self.images.names[:count],
-                classes=self.model.classes,
-                labelled=self.images.labels is not None and not self.images.labels_predicted,
-                warnings=[*self.images.warnings, *stopped],
-                **{name: column[:count] for name, column in columns.items()},
+                **self.shared_fields(settings, count), **{name: each[:count] for name, each in columns.items()}
             )
 
         for start in range(0, total, chunk_size):

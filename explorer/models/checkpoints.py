@@ -9,13 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from explorer.core.classifier import Classifier, InputSpec
+from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
-from explorer.core.storage import PathLike, read_stored
+from explorer.core.storage import PathLike, is_safetensors, read_stored
 from explorer.models.contrastive_head import ContrastiveHead
+from explorer.models.denoisers import Defence, behind
 from explorer.models.networks import build_network
 
 WEIGHTS = "weights."
 """Starts the names of a model's tensors inside a result."""
+DEFENCE_KIND = "black-box-defence"
 _NESTINGS = ("state_dict", "model_state_dict", "model", "net")
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.")
 
@@ -27,12 +30,11 @@ def read_checkpoint(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
         raise InputError(f"There is no file {path}.")
     with path.open("rb") as file:
         start = file.read(64)
-    # safetensors starts with the length of its JSON header, in 8 bytes.
-    if start[4:9] == b"\0\0\0\0{":
+    if is_safetensors(path):
         description, tensors = read_stored(path)
         if description.get("kind") == "training":
             return model_within(description["fields"] | tensors)
-        if description.get("kind", "model") != "model":
+        if description.get("kind", "model") not in ("model", DEFENCE_KIND):
             raise InputError(f"{path} holds a result, not a model. Open it with load_result.")
         return description, tensors
     if start.startswith(b"version https://git-lfs") or start.lstrip().startswith(b"<"):
@@ -97,3 +99,14 @@ def restore(
     )
     load_weights(model, tensors)
     return model.eval().to(device)
+
+
+def restore_defence(stored: dict[str, Any], black_box: Classifier) -> Classifier:
+    """The black box behind the defence in a stored result of `robustify`."""
+    with global_state_kept():
+        defence = Defence(stored["blueprint"])
+    load_weights(
+        defence, {name.removeprefix(WEIGHTS): each for name, each in stored.items() if name.startswith(WEIGHTS)}
+    )
+    card = {name: stored[name] for name in ("variant", "queries", "command")} | {"sigma": stored["settings"]["sigma"]}
+    return behind(defence.requires_grad_(False), black_box, f"{black_box.name} behind {stored['variant']}", card)

@@ -16,13 +16,18 @@ from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
 from explorer.core.pipeline import private_copy
 from explorer.core.storage import PathLike
-from explorer.models.checkpoints import load_weights, read_checkpoint, restore
+from explorer.models.checkpoints import DEFENCE_KIND, load_weights, read_checkpoint, restore, restore_defence
 
 ModelSource = nn.Module | PathLike
 
 
 def bundled_models() -> list[str]:
     return sorted(path.stem for path in (ASSETS / "models").glob("*.safetensors"))
+
+
+def bundled_defences() -> list[str]:
+    """Denoisers, each of which loads with the bundled model that it stands in front of."""
+    return sorted(path.stem for path in (ASSETS / "defences").glob("*.safetensors"))
 
 
 def load_model(
@@ -38,7 +43,8 @@ def load_model(
 
     Args:
         source: A bundled name, "timm/<name>", the path of a saved model, or any `nn.Module`.
-        weights: A saved model, state dict or safetensors file, loaded into a copy of `source`.
+        weights: A saved model, state dict or safetensors file, loaded into a copy of `source`; or a defence
+            from `robustify`, to stand in front of it.
         mean, std: The normalisation that the network expects, applied inside the classifier.
         classes: The names of the classes, in the order of the outputs.
         device: Where methods run. The default is CUDA, else MPS, else the CPU.
@@ -73,8 +79,10 @@ def _open(source: ModelSource, device: torch.device, *, pretrained: bool) -> Cla
         raise InputError(f"A model is a name, a path or an nn.Module, not a {type(source).__name__}.")
     if source in bundled_models():
         return restore(*read_checkpoint(ASSETS / "models" / f"{source}.safetensors"), device).but(name=source)
+    if source in bundled_defences():
+        return _open_file(ASSETS / "defences" / f"{source}.safetensors", device).but(name=source)
     if Path(source).expanduser().is_file():
-        return restore(*read_checkpoint(source), device)
+        return _open_file(source, device)
     if str(source).startswith("timm/"):
         from explorer.models.timm_models import load_timm
 
@@ -84,8 +92,23 @@ def _open(source: ModelSource, device: torch.device, *, pretrained: bool) -> Cla
     )
 
 
+def _open_file(path: PathLike, device: torch.device) -> Classifier:
+    description, tensors = read_checkpoint(path)
+    if description.get("kind") != DEFENCE_KIND:
+        return restore(description, tensors, device)
+    stored = description["fields"]
+    black_box = (
+        _open(stored["model_name"], device, pretrained=True) if stored["model_name"] in bundled_models() else None
+    )
+    if black_box is None or black_box.weights_hash() != stored["model_hash"]:
+        raise InputError("This file holds a defence without its black box: use load_model(black_box, weights=path).")
+    return restore_defence(stored | tensors, black_box)
+
+
 def _with_weights(model: Classifier, path: PathLike) -> Classifier:
     description, tensors = read_checkpoint(path)
+    if description.get("kind") == DEFENCE_KIND:
+        return restore_defence(description["fields"] | tensors, model)
     network = private_copy(model.network)
     if description:
         return restore(description, tensors, model.device, network)

@@ -5,7 +5,7 @@ All text is escaped here: file and class names come from users.
 
 import base64
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -88,7 +88,9 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return f'<table class="rx-table">{line(header, "th")}{"".join(line(row, "td") for row in rows)}</table>'
 
 
-def rate_table(names: Iterable[str], columns: Mapping[str, Sequence[Rate | str | None]]) -> str:
+def rate_table(
+    names: Collection[str], columns: Mapping[str, Sequence[Rate | str | None]], colours: Iterable[str] = ()
+) -> str:
     """A bar and a 95% interval for each rate; a cell may also be text, or empty."""
 
     def cell(rate: Rate | str | None) -> str:
@@ -99,9 +101,10 @@ def rate_table(names: Iterable[str], columns: Mapping[str, Sequence[Rate | str |
         return f'<td><div class="rx-bar rx-rate" title="{rate}">{bar}</div></td>'
 
     header = "".join(f"<th>{escape(each)}</th>" for each in ("", *columns))
+    keys = [legend([each]) for each in zip(names, colours, strict=False)] or map(escape, names)
     rows = (
-        f"<tr><td>{escape(name)}</td>{''.join(cell(each[row]) for each in columns.values())}</tr>"
-        for row, name in enumerate(names)
+        f"<tr><td>{key}</td>{''.join(cell(each[row]) for each in columns.values())}</tr>"
+        for row, key in enumerate(keys)
     )
     return f'<table class="rx-table rx-rates"><tr>{header}</tr>{"".join(rows)}</table>'
 

@@ -16,12 +16,28 @@ from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
 from explorer.core.result import PerImageResult, Result
 from explorer.nas.result import SearchResult
-from explorer.plots import bandit, cards, causes, curves, defences, failures, landscapes, pictures, reversal
+from explorer.plots import (
+    bandit,
+    black_box,
+    cards,
+    causes,
+    certificates,
+    curves,
+    defences,
+    failures,
+    landscapes,
+    pictures,
+    reversal,
+)
 from explorer.plots.style import side_by_side
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.comparison import ReversalComparison
 from explorer.reversal.result import ReversalResult
+from explorer.smoothing.bracket import BracketResult
+from explorer.smoothing.predict import PredictionResult
+from explorer.smoothing.reconstruction import ReconstructionResult
 from explorer.smoothing.result import CertificationResult
+from explorer.smoothing.robustify import RobustifyResult
 from explorer.training.comparison import DefenceComparison
 from explorer.training.result import TrainingResult
 
@@ -36,8 +52,8 @@ def load_plotting() -> None:
     hv.Store.set_current_backend(current)
 
 
-def plot(result: Result, rows: int | Sequence[int] | None = None) -> Any:
-    """`rows` chooses among a result's images; the default is the first three."""
+def plot(result: Result, rows: int | Sequence[int] | None = None, beside: Sequence[CertificationResult] = ()) -> Any:
+    """`rows` chooses among a result's images; the default is the first three. `beside` adds certified curves."""
     load_plotting()
     match result:
         case EvaluationResult() if rows is None:
@@ -60,8 +76,17 @@ def plot(result: Result, rows: int | Sequence[int] | None = None) -> Any:
             return side_by_side(causes.roc_figures(result, legend=True))
         case DetectionResult():
             return causes.score_histograms(result)
+        case BracketResult() if not beside:
+            return certificates.brackets(result)
         case CertificationResult():
-            return curves.certified_curve(result)
+            return certificates.certified_curves([result, *beside], legend=bool(beside))
+        case PredictionResult():
+            return certificates.vote_shares(result)
+        case RobustifyResult():
+            return black_box.stage_losses(result)
+        case ReconstructionResult():
+            tiles = [black_box.reconstruction_tiles(result, row) for row in range(len(result.originals))]
+            return pictures.tile_grid(tiles, result.variant)
         case SearchResult():
             return bandit.search_figure(result)
         case DefenceComparison():

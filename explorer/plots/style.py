@@ -7,6 +7,7 @@ from bokeh.models import NumeralTickFormatter
 
 BLUE, ORANGE, GREY = "#2b83ca", "#e2661a", "#8a919c"
 PALETTE = (GREY, BLUE, "#009e73", "#cc79a7", "#d9a400", ORANGE, "#56b4e9", "#8c6bd1")
+MANY_COLOURS = (BLUE, ORANGE, *PALETTE[2:5], *PALETTE[6:], "#a6761d", "#d33f3f", "#7cb342", GREY)
 STAGE_COLOURS = {"Clean": GREY, "Attacked": ORANGE, "Reversed": BLUE}
 
 CHART = {

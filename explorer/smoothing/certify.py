@@ -1,24 +1,28 @@
-"""`certify`: CERTIFY of Cohen, Rosenfeld and Kolter (2019)."""
+"""`certify`: CERTIFY of Cohen, Rosenfeld and Kolter (2019), at a fixed n or sequentially."""
 
+import time
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from explorer.core.draws import image_streams
 from explorer.core.errors import InputError
 from explorer.core.options import read_number
-from explorer.core.progress import Run, finish
-from explorer.core.runner import Runner
-from explorer.core.scores import predicted
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
+from explorer.core.progress import Progress, Run, finish
+from explorer.core.resume import check_same_run, checkpointed
+from explorer.core.storage import PathLike
+from explorer.data.inputs import Inputs, open_inputs
 from explorer.models.load import ModelSource
-from explorer.smoothing.bounds import anytime_bound, clopper_pearson, radius
+from explorer.smoothing.ballot import Ballot, Poll
+from explorer.smoothing.bounds import radius
 from explorer.smoothing.result import CertificationResult
+from explorer.smoothing.rule import Rule
 from explorer.smoothing.settings import CertifySettings
+
+_SECONDS_BETWEEN_SAVES = 1.0
 
 
 def certify(
@@ -27,6 +31,7 @@ def certify(
     *,
     sigma: float = CertifySettings.sigma,
     decide_at: Sequence[float] | None = None,
+    checkpoint: PathLike | None = None,
     **options: Any,
 ) -> CertificationResult:
     """Certify the class that `model` returns most often under Gaussian noise, within an L2 radius.
@@ -34,74 +39,124 @@ def certify(
     Args:
         sigma: The noise level, in pixel units. The model should have been trained with it.
         decide_at: Radii of interest. Sampling stops once each is certified or out of reach.
+        checkpoint: A file that keeps the rows as they finish. The same call goes on from it.
         options: The other fields of `CertifySettings`: `n`, `n0`, `alpha` and `seed`.
     """
-    settings = CertifySettings.of(sigma=sigma, **options)
-    return finish(run_certification(model, images, settings, decide_at), "Certifying")
+    start = partial(run_certification, model, images, CertifySettings.of(sigma=sigma, **options), decide_at)
+    return finish(checkpointed(start, CertificationResult, checkpoint), "Certifying")
 
 
 def run_certification(
-    model: ModelSource, images: Any, settings: CertifySettings, decide_at: Sequence[float] | None = None
+    model: ModelSource,
+    images: Any,
+    settings: CertifySettings,
+    decide_at: Sequence[float] | None = None,
+    earlier: CertificationResult | None = None,
 ) -> Run[CertificationResult]:
     if decide_at is not None:
         decide_at = sorted(read_number("decide_at", each) for each in np.ravel(decide_at).tolist())
         if not decide_at or decide_at[0] < 0:
             raise InputError("decide_at must list one or more radii, none below 0.")
-    inputs = open_inputs(model, images)
-    work = partial(_certify_image, inputs.runner, settings, decide_at)
-    build = partial(CertificationResult, image_count=len(inputs.images), decide_at=decide_at)
-    return (yield from inputs.walk(work, build, settings, chunk_size=1))
+    tally = _Tally(open_inputs(model, images), settings, decide_at)
+    if earlier is not None:
+        tally.take_over(earlier)
+    saved_at, saved_rows = time.monotonic(), int(tally.settled.sum())
+    for _ in tally.rounds():
+        rows = int(tally.settled.sum())
+        if is_milestone := rows > saved_rows and time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
+            saved_at, saved_rows = time.monotonic(), rows
+        yield Progress(tally.share_done(), 1, tally.snapshot() if tally.reached else None, is_milestone)
+    return tally.snapshot()()
 
 
-def _certify_image(
-    runner: Runner, settings: CertifySettings, decide_at: Sequence[float] | None, chunk: Chunk
-) -> ChunkWork:
-    total = settings.n0 + settings.n
-    guesses: list[Tensor] = []
-    for predictions in _noisy_predictions(runner, chunk.images, settings, "selection", settings.n0):
-        guesses.append(predictions)
-        yield sum(map(len, guesses)) / total
-    candidate = int(torch.cat(guesses).cpu().mode().values)
+class _Tally:
+    """Every image's state. All take their first look, and then all that are unsettled take their second, and so on."""
 
-    votes, draws, share = 0, 0, 0.0
-    for predictions in _noisy_predictions(runner, chunk.images, settings, "estimation", settings.n):
-        votes, draws = votes + int((predictions == candidate).sum()), draws + len(predictions)
-        if decide_at is not None:
-            share = max(share, anytime_bound(votes, draws, settings.alpha))
-            if _all_decided(decide_at, share, 1 - anytime_bound(draws - votes, draws, settings.alpha), settings.sigma):
-                break
-        yield (settings.n0 + draws) / total
-    if decide_at is None:
-        share = clopper_pearson(votes, draws, settings.alpha)
+    def __init__(self, inputs: Inputs, settings: CertifySettings, decide_at: list[float] | None) -> None:
+        self.inputs, self.settings, self.decide_at = inputs, settings, decide_at
+        self.ballot = Ballot(inputs.runner, settings.sigma, settings.seed, inputs.seeding(settings))
+        self.rule = Rule(settings.sigma, settings.n, settings.alpha, decide_at, self.ballot.block)
+        count = len(inputs.images)
+        self.columns = {
+            **{name: torch.zeros(count, dtype=torch.long) for name in ("labels", "predictions", "votes", "samples")},
+            "radii": torch.zeros(count, dtype=torch.float32),
+            "settled": torch.zeros(count, dtype=torch.bool),
+            "vote_history": torch.full((count, len(self.rule.looks)), -1, dtype=torch.int32),
+        }
+        self.settled = self.columns["settled"]
+        self.candidates, self.shares = [0] * count, [0.0] * count
+        self.images_hash, self.reached, self.unreported = inputs.images.content_hash(), 0, 0
+        self.started = time.perf_counter()
 
-    abstains = share <= 0.5 or candidate < 0
-    return {
-        "predictions": torch.tensor([-1 if abstains else candidate]),
-        "radii": torch.tensor([0.0 if abstains else radius(share, settings.sigma)], dtype=torch.float32),
-        "votes": torch.tensor([votes]),
-        "samples": torch.tensor([draws]),
-    }
+    def take_over(self, earlier: CertificationResult) -> None:
+        """Its settled rows. The others start again, and meet the same draws as before."""
+        same = (earlier.images_hash, earlier.model_hash) == (self.images_hash, self.inputs.runner.weights_hash)
+        now = asdict(self.settings) | {"decide_at": self.decide_at}
+        check_same_run(
+            replace(earlier, settings=earlier.settings | {"decide_at": earlier.decide_at}), now, same_inputs=same
+        )
+        for name, column in self.columns.items():
+            column[: len(earlier)] = getattr(earlier, name)
+        self.reached, self.started = len(earlier), self.started - earlier.seconds
 
+    def rounds(self) -> Iterator[None]:
+        """Yields after each batch."""
+        selections: dict[Poll, int] = {}
+        estimations: dict[Poll, int] = {}
 
-def _all_decided(radii: Sequence[float], lower: float, upper: float, sigma: float) -> bool:
-    if upper <= 0.5:
-        return True
-    reachable = radius(upper, sigma) if upper < 1 else np.inf
-    return lower > 0.5 and all(r <= radius(lower, sigma) or r > reachable for r in radii)
+        def first_polls() -> Iterator[Poll]:
+            for row in (~self.settled).nonzero()[:, 0].tolist():
+                image, given = self.inputs.images.images[row], self.inputs.images.labels
+                self.columns["labels"][row] = (
+                    self.inputs.chunk(slice(row, row + 1)).labels[0] if given is None else given[row]
+                )
+                self.columns["vote_history"][row] = -1
+                selection, estimation = self.ballot.poll(image, "selection"), self.ballot.poll(image, "estimation")
+                selections[selection] = estimations[estimation] = row
+                yield from (selection.up_to(self.settings.n0), estimation.up_to(self.rule.looks[0]))
 
+        for look, draws in enumerate(self.rule.looks):
+            for counted in self.ballot.count([each.up_to(draws) for each in estimations] if look else first_polls()):
+                for poll in counted:
+                    if poll in selections:
+                        self.candidates[selections.pop(poll)] = int(poll.counts.argmax())
+                    elif self._look(estimations[poll], look, poll):
+                        del estimations[poll]
+                self.unreported = 0 if look else sum(each.draws for each in estimations if each.draws < draws)
+                yield
 
-def _noisy_predictions(
-    runner: Runner, image: Tensor, settings: CertifySettings, purpose: str, count: int
-) -> Iterator[Tensor]:
-    """The model's answers on `count` noisy copies, a chunk at a time; -1 where it returns NaN."""
-    (draws,) = image_streams(image, settings.seed, purpose, runner.device)
-    # Noise comes in blocks that depend on the image's size alone, so that batch sizes cannot change it.
-    block = max(1, min(2**18 // image.numel(), 50))
-    chunk_size = max(1, runner.chunk_size // block) * block
-    for start in range(0, count, chunk_size):
-        wanted = min(chunk_size, count - start)
-        noise = image.new_empty(-(-wanted // block), block, *image.shape[1:])
-        for each in noise:
-            each.normal_(0, settings.sigma, generator=draws)
-        logits = runner.logits(noise.flatten(0, 1)[:wanted].add_(image))
-        yield predicted(logits)
+    def _look(self, row: int, look: int, poll: Poll) -> bool:
+        """Record what the image's votes prove, and say whether that settles it."""
+        votes = int(poll.counts[self.candidates[row]])
+        share = self.shares[row] = max(self.shares[row], self.rule.bound(votes, poll.draws))
+        found = {
+            "predictions": self.candidates[row] if share > 0.5 else -1,
+            "radii": radius(share, self.settings.sigma),
+            "votes": votes,
+            "samples": poll.draws,
+            "settled": self.rule.is_settled(share, votes, poll.draws),
+        }
+        for name, value in found.items():
+            self.columns[name][row] = value
+        self.columns["vote_history"][row, look], self.reached = votes, max(self.reached, row + 1)
+        return bool(found["settled"])
+
+    def share_done(self) -> float:
+        """Of the draws that may still be needed. It is too low for a sequential run, most of which stop early."""
+        samples = self.columns["samples"]
+        done = int(samples.sum()) + self.unreported
+        return done / max(1, int(samples.where(self.settled, self.settings.n).sum()))
+
+    def snapshot(self) -> "partial[CertificationResult]":
+        """Builds the result as it stands now, even if it is called later from another thread."""
+        return partial(
+            CertificationResult,
+            **self.inputs.shared_fields(self.settings, self.reached),
+            **{name: column[: self.reached].clone() for name, column in self.columns.items()},
+            image_count=len(self.settled),
+            decide_at=self.decide_at,
+            looks=self.rule.looks,
+            last_look_share=self.rule.last_look_share,
+            images_hash=self.images_hash,
+            seconds=time.perf_counter() - self.started,
+        )

@@ -1,18 +1,43 @@
-"""The options of `certify`."""
+"""The options of `certify`, `predict`, `robustify` and `defend_reconstructor`."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from explorer.core.errors import InputError
 from explorer.core.options import SeededSettings, option
 
+_PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {
+        "depth": 4,
+        "width": 16,
+        "epochs": 2,
+        "batch_size": 32,
+        "learning_rate": 0.005,
+        "autoencoder_epochs": 5,
+        "denoiser_epochs": 1,
+    },
+    "paper": {
+        "depth": 17,
+        "width": 64,
+        "epochs": 200,
+        "batch_size": 256,
+        "learning_rate": 0.001,
+        "autoencoder_epochs": 600,
+        "denoiser_epochs": 0,
+    },
+}
+
 
 @dataclass(frozen=True, kw_only=True)
-class CertifySettings(SeededSettings):
+class _NoiseSettings(SeededSettings):
     sigma: float = option(0.25, "Standard deviation of the noise, in pixel units.", low=0.001, high=10)
-    n: int = option(10_000, "Noisy copies that bound the vote share.", low=1)
-    n0: int = option(100, "Separate copies that pick the class.", low=1)
-    alpha: float = option(0.001, "The chance, for each image, of a false certificate.", low=1e-12, high=0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmoothingSettings(_NoiseSettings):
+    n: int = option(10_000, "Noisy copies that vote.", low=1, high=10**9)
+    alpha: float = option(0.001, "The chance, for each image, of a false answer.", low=1e-12, high=0.5)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -20,3 +45,50 @@ class CertifySettings(SeededSettings):
         least = math.floor(-math.log2(self.alpha)) + 1
         if self.n < least:
             raise InputError(f"With n={self.n} and alpha={self.alpha:g} every image abstains. Use n >= {least}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CertifySettings(SmoothingSettings):
+    n0: int = option(100, "Separate copies that pick the class.", low=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimatorSettings(_NoiseSettings):
+    estimator: str = option("cge", "cge and rge only query; mse never asks.", of=("cge", "rge", "first-order", "mse"))
+    directions: int = option(192, "q: the random directions of rge, for each image.", low=1)
+    differences: str = option("central", "For cge. forward takes half the queries.", of=("central", "forward"))
+    mu: float = option(0.005, "The step of the finite differences.", low=1e-9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobustifySettings(EstimatorSettings):
+    preset: str = option("quick", "quick suits a CPU. paper is the paper's size, for a GPU.", of=tuple(_PRESETS))
+    autoencoder: bool | None = option(None, "Estimate in an autoencoder's latent: on for cge and rge.")
+    latent: int = option(192, "About how many numbers that latent has.", low=1)
+    depth: int | None = option(None, "Convolutions of the DnCNN: 4; 17 for paper.", low=2)
+    width: int | None = option(None, "Their channels: 16; 64 for paper.", low=1)
+    epochs: int | None = option(None, "Passes over the images: 2; 200 for paper.", low=1)
+    autoencoder_epochs: int | None = option(None, "Passes that first train the autoencoder: 5; 600 for paper.", low=1)
+    denoiser_epochs: int | None = option(None, "Passes that first train the denoiser by MSE: 1; 0 for paper.", low=0)
+    batch_size: int | None = option(None, "Images in each update: 32; 256 for paper.", low=2)
+    learning_rate: float | None = option(None, "AdamW's peak rate: 0.005; 0.001 for paper.", low=0)
+    query_budget: int | None = option(None, "The most queries to make. Training is shortened to fit.", low=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._fill(autoencoder=self.estimator in ("cge", "rge"), **_PRESETS[self.preset])
+        if self.estimator == "mse" and self.autoencoder:
+            raise InputError("mse trains the denoiser alone, so it has no use for an autoencoder.")
+
+    @property
+    def variant(self) -> str:
+        """As the paper names it."""
+        system = "AE-DS" if self.autoencoder else "DS"
+        names = {"mse": "MSE denoiser", "first-order": f"FO-{system}", "cge": f"ZO-{system}, CGE"}
+        return names.get(self.estimator, f"ZO-{system}, RGE q = {self.directions}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReconstructionSettings(RobustifySettings):
+    eps: float = option(1.0, "The L2 budget of the attack on the measurements.", low=1e-6)
+    test_count: int = option(100, "The most test images.", low=2)

@@ -15,7 +15,7 @@ from explorer.app.live_plot import LivePlot
 from explorer.app.page import Page
 from explorer.app.scheduler import Lane
 from explorer.app.task import Task
-from explorer.app.widgets import html_pane, menu, number_field, option_menu, row
+from explorer.app.widgets import html_pane, menu, number_field, option_menu, row, upload_button
 from explorer.app.workspace import YOUR_IMAGES, Workspace
 from explorer.core.classifier import Classifier
 from explorer.core.progress import Run
@@ -48,15 +48,8 @@ class TrainSection(Page):
         self.shown: Classifier | None = None
         self._uploads: dict[str, bytes] = {}
         self.images = menu("Train on", [_DIGITS, *([] if workspace.own_images is None else [YOUR_IMAGES])])
-        self.upload = pmui.FileInput(
-            label="Upload a set",
-            uploaded_label="Upload a set",
-            description="Labelled images, as .npz or Parquet.",
-            accept=".npz,.parquet",
-            max_total_file_size=catalog.UPLOAD_BYTES,
-            variant="outlined",
-            size="small",
-            align="center",
+        self.upload = upload_button(
+            "Upload a set", description="Labelled images, as .npz or Parquet.", accept=".npz,.parquet"
         )
         self.architecture = menu("Architecture", [*ARCHITECTURES, _SIDEBAR_MODEL], value="small-cnn")
         self.method = option_menu(TrainSettings, "method", "Method")

@@ -1,0 +1,1 @@
+"""The Certify page, a file for each section."""

@@ -1,0 +1,89 @@
+"""One image's votes and its bound closing in, and its certificate beside an attack."""
+
+from typing import Any
+
+import numpy as np
+import panel as pn
+import panel_material_ui as pmui
+
+from explorer.app.certify.controls import SmoothingControls
+from explorer.app.live_plot import LivePlot, PlotRow
+from explorer.app.page import Page
+from explorer.app.scheduler import Lane
+from explorer.app.strip import image_strip
+from explorer.app.task import Task
+from explorer.app.widgets import html_pane, row
+from explorer.app.workspace import Workspace
+from explorer.core.classifier import Classifier
+from explorer.core.progress import Run, stage
+from explorer.data.image_set import ImageSet
+from explorer.plots import cards, certificates
+from explorer.smoothing.bracket import BracketResult, run_bracket
+from explorer.smoothing.certify import run_certification
+from explorer.smoothing.result import CertificationResult
+from explorer.smoothing.settings import CertifySettings
+
+_BRACKETED_IMAGES = 20
+
+
+class OneImageSection(Page):
+    title = "One image"
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.controls = SmoothingControls(workspace, draws=2000, on_change=self.refresh)
+        self.task, self.bracketing = Task(Lane.FOLLOWING, "Voting"), Task(Lane.LONG, "Certifying and attacking")
+        self.bound = LivePlot(certificates.closing_bound(None))
+        self.about = html_pane(sizing_mode=None, width=280)
+        start = pmui.Button(label=f"Bracket the first {_BRACKETED_IMAGES}", align="center", on_click=self._bracket_all)
+        self.brackets = PlotRow(1, sizing_mode="stretch_width")
+        self.layout = pn.Column(
+            image_strip(workspace),
+            row(self.controls, start),
+            self.bracketing,
+            self.brackets,
+            row(self.bound, self.about),
+            self.task,
+            sizing_mode="stretch_width",
+        )
+        workspace.param.watch(self.refresh, "subject")
+        workspace.view.param.watch(self.refresh, "index")
+
+    def draw(self) -> None:
+        self.task.stop()
+        if self.workspace.subject is not None:
+            index = self.workspace.view.index
+            self.task.start(self.controls.run(_closing_in, slice(index, index + 1)), self._show, on_partial=self._show)
+
+    def _bracket_all(self, _: Any) -> None:
+        run = self.controls.run(run_bracket, slice(_BRACKETED_IMAGES))
+        self.bracketing.start(run, lambda result: self.brackets.draw([certificates.brackets(result)]))
+
+    def _show(self, result: CertificationResult) -> None:
+        self.bound.draw(certificates.closing_bound(result))
+        self.about.object = cards.paragraph(result.description, "heading") + "".join(
+            map(cards.paragraph, _findings(result))
+        )
+
+
+def _closing_in(model: Classifier, image: ImageSet, settings: CertifySettings) -> Run[BracketResult]:
+    # With radii this close together, sampling goes on for as long as the bound can still rise.
+    certified = yield from run_certification(model, image, settings, list(settings.sigma * np.arange(0, 5, 0.02)))  # type: ignore[misc]
+    return (yield from stage(run_bracket(model, image, settings, certified), 0.9, 0.1, so_far=lambda: certified))
+
+
+def _findings(result: CertificationResult) -> list[str]:
+    assert result.votes is not None and result.samples is not None
+    votes, label = f"{int(result.votes[0]):,} of {int(result.samples[0]):,} votes", result.classes[result.labels[0]]
+    if result.predictions[0] < 0:
+        return [f"The leading class has {votes}, which proves no majority: the smoothed classifier abstains."]
+    answer = result.classes[result.predictions[0]]
+    lines = [
+        f"{answer} has {votes}{'' if answer == label else f', though the label is {label}'}.",
+        f"No attack shorter than {float(result.radii[0]):.3f} in L2 changes that answer.",
+    ]
+    if isinstance(result, BracketResult):
+        other = result.class_names(result.attack_predictions)[0]
+        found = f"One of length {float(result.attack_distances[0]):.3f} changes it to {other}, on fresh draws."
+        lines.append("No attack was confirmed." if other is None else f"{found} The truth lies between.")
+    return lines

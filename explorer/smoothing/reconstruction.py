@@ -1,0 +1,162 @@
+"""`defend_reconstructor`: the paper's second task, a black box that recovers images from random measurements."""
+
+from collections.abc import Callable, Generator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from explorer.core.ball import Ball
+from explorer.core.descent import Position, descend, fixed_steps
+from explorer.core.device import choose_device
+from explorer.core.draws import global_draws, stream
+from explorer.core.errors import InputError
+from explorer.core.progress import Run, finish, reported, within
+from explorer.core.rates import Mean
+from explorer.core.result import Result
+from explorer.core.runner import input_gradient
+from explorer.data.load import load_for_fitting, load_images
+from explorer.smoothing.black_box import BlackBox
+from explorer.smoothing.denoising import DefenceTrainer, Task
+from explorer.smoothing.settings import ReconstructionSettings
+from explorer.training.optimiser import Optimiser
+
+SYSTEMS = ("Undefended", "Noise alone", "Defended")
+# The paper's: 576 measurements of 784 pixels, their range, the passes that are averaged, and the attack's steps.
+_MEASURED_SHARE, _RANGE, _PASSES, _ATTACK_STEPS = 576 / 784, (-2.509, 3.337), 10, 40
+_RECONSTRUCTOR_UPDATES, _MOST_PIXELS, _SHOWN, _CHUNK = 1500, 4096, 3, 20
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ReconstructionResult(Result):
+    kind = "reconstruction"
+
+    variant: str
+    queries: int
+    errors: Tensor
+    """(systems, clean or attacked, images): the root mean square error, in pixel units."""
+    originals: Tensor
+    examples: Tensor
+    """(systems, clean or attacked, a few images, C, H, W)"""
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        rows = [
+            [name, *(f"{Mean.of(each):.3f}" for each in errors)]
+            for name, errors in zip(SYSTEMS, self.errors, strict=True)
+        ]
+        return ["Error (RMSE)", "Clean", "Attacked"], rows
+
+    def summary(self) -> list[str]:
+        title = (
+            f"A reconstructor behind {self.variant} ({self.queries:,} queries, σ = {self.settings['sigma']:g}), under "
+            f"PGD-{_ATTACK_STEPS} at L2 ≤ {self.settings['eps']:g} aimed at each system, n = {self.errors.shape[2]}"
+        )
+        lines = [f"{name}: RMSE {clean} clean, {attacked} attacked" for name, clean, attacked in self.table()[1]]
+        return [title, *lines, "These errors are measured, not certified."]
+
+    def _columns(self) -> dict[str, Any]:
+        return {"system": SYSTEMS, "clean": self.errors[:, 0].mean(1), "attacked": self.errors[:, 1].mean(1)}
+
+
+def defend_reconstructor(
+    images: Any, test_images: Any, *, device: str | None = None, **options: Any
+) -> ReconstructionResult:
+    """Train a reconstructor, defend it as a black box, and measure its error under attack before and after.
+
+    Args:
+        options: The fields of `ReconstructionSettings`: those of `robustify`, with `eps` and `test_count`.
+    """
+    return finish(_run(images, test_images, ReconstructionSettings.of(**options), device), "Defending")
+
+
+def _run(
+    source: Any, test_source: Any, settings: ReconstructionSettings, device: str | None
+) -> Run[ReconstructionResult]:
+    images = load_for_fitting(source).images.to(choose_device(device))
+    originals = load_images(test_source, limit=settings.test_count).images.to(images.device)
+    pixels, draws = images[0].numel(), stream(settings.seed, "reconstruction")
+    if pixels > _MOST_PIXELS or originals.shape[1:] != images.shape[1:]:
+        raise InputError(f"Both sets must have images of one size, with at most {_MOST_PIXELS:,} values each.")
+    count = round(_MEASURED_SHARE * pixels)
+    matrix = (torch.randn(pixels, count, generator=draws) / count**0.5).to(images.device)
+
+    def measure(clean: Tensor) -> Tensor:
+        back_projected = (clean.flatten(1) @ matrix @ matrix.T).view_as(clean)
+        return ((back_projected - _RANGE[0]) / (_RANGE[1] - _RANGE[0])).clamp(0, 1)
+
+    def work() -> Generator[float, None, ReconstructionResult]:
+        reconstructor = yield from within(_train_reconstructor(measure(images), images, draws), 0, 0.1)
+        task = Task(
+            BlackBox(reconstructor, settings.query_budget), reconstructor, lambda answers: answers, _squared_error, 1024
+        )
+        trainer = DefenceTrainer(task, measure(images), settings)
+        yield from within(trainer.run(), 0.1, 0.6)
+        defence = trainer.defence.eval().requires_grad_(False)
+
+        def smoothed(network: nn.Module) -> Callable[[Tensor], Tensor]:
+            def forward(given: Tensor) -> Tensor:
+                noise = settings.sigma * torch.randn(_PASSES, *given.shape, generator=draws).to(given.device)
+                return network((given + noise).flatten(0, 1)).unflatten(0, (_PASSES, -1)).mean(0)
+
+            return forward
+
+        outputs = []
+        for place, system in enumerate(
+            [reconstructor, smoothed(reconstructor), smoothed(nn.Sequential(defence, reconstructor))]
+        ):
+            trial = _clean_and_attacked(system, measure(originals), originals, settings.eps, draws)
+            outputs.append((yield from within(trial, 0.7 + 0.1 * place, 0.1)))
+        found = torch.stack(outputs)
+        return ReconstructionResult(
+            settings=asdict(settings),
+            variant=settings.variant,
+            queries=task.box.queries,
+            errors=(found - originals).square().flatten(3).mean(3).sqrt().cpu(),
+            originals=originals[:_SHOWN].cpu(),
+            examples=found[:, :, :_SHOWN].cpu(),
+        )
+
+    return (yield from reported(work()))
+
+
+def _squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
+    return (outputs - targets).square().flatten(1).sum(1)
+
+
+def _train_reconstructor(measured: Tensor, images: Tensor, draws: torch.Generator) -> Generator[float, None, nn.Module]:
+    pixels = images[0].numel()
+    with global_draws(draws):
+        hidden = nn.Flatten(), nn.BatchNorm1d(pixels), nn.Linear(pixels, 256), nn.ReLU(), nn.Linear(256, pixels)
+        network = nn.Sequential(*hidden, nn.Sigmoid(), nn.Unflatten(1, images.shape[1:])).to(images.device)
+    optimiser = Optimiser(network, "adamw", 0.005, scales_loss=False)
+    for update in range(_RECONSTRUCTOR_UPDATES):
+        rows = torch.randint(len(images), (64,), generator=draws)
+        with torch.enable_grad():
+            optimiser.step(
+                F.binary_cross_entropy(network(measured[rows]), images[rows]), update, _RECONSTRUCTOR_UPDATES
+            )
+        yield update / _RECONSTRUCTOR_UPDATES
+    return network.eval().requires_grad_(False)
+
+
+def _clean_and_attacked(
+    system: Callable[[Tensor], Tensor], measured: Tensor, originals: Tensor, eps: float, draws: torch.Generator
+) -> Generator[float, None, Tensor]:
+    """(2, N, C, H, W). The attack has gradients through everything, the noise included."""
+    ball, parts = Ball("l2", eps), []
+    chunks = list(zip(measured.split(_CHUNK), originals.split(_CHUNK), strict=True))
+    for given, wanted in chunks:
+
+        def objective(position: Position, wanted: Tensor = wanted) -> Tensor:
+            with torch.enable_grad():
+                points = position.points.detach().requires_grad_()
+                return input_gradient(-_squared_error(system(points), wanted), points)
+
+        position = Position.of_all(ball.sample(given, [draws] * len(given)))
+        for position in descend(objective, ball, given, position, steps=_ATTACK_STEPS, rule=fixed_steps(eps / 4)):  # noqa: B007, B020 (the last position is the result)
+            yield len(parts) / len(chunks)
+        with torch.no_grad():
+            parts.append(torch.stack([system(given), system(position.points)]))
+    return torch.cat(parts, dim=1)

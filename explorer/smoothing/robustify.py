@@ -1,0 +1,124 @@
+"""`robustify`: denoised smoothing for a classifier that can only be queried (Zhang et al., 2022)."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from explorer.core.classifier import Classifier
+from explorer.core.errors import InputError
+from explorer.core.progress import Run, finish, reported
+from explorer.core.result import Result
+from explorer.core.runner import are_probabilities
+from explorer.core.scores import as_logits
+from explorer.data.load import is_in_memory, load_for_fitting
+from explorer.models.checkpoints import DEFENCE_KIND, WEIGHTS, restore_defence
+from explorer.smoothing.black_box import BlackBox, as_classifier, is_model
+from explorer.smoothing.denoising import DefenceTrainer, Task
+from explorer.smoothing.settings import RobustifySettings
+
+_QUERIES_AT_ONCE = 512
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RobustifyResult(Result):
+    """A file holds only what was trained, never the black box."""
+
+    kind = DEFENCE_KIND
+
+    model: Classifier | None
+    """The black box behind its defence, for `certify`. None in a reopened result: see `defend`."""
+    history: list[dict[str, Any]]
+    """For each epoch of each stage: its loss, its seconds, and the queries so far."""
+    queries: int
+    variant: str
+    blueprint: dict[str, Any]
+    weights: dict[str, Tensor]
+
+    def defend(self, black_box: Any) -> Classifier:
+        """The black box, or another like it, behind this defence."""
+        return restore_defence(self._stored_fields(), as_classifier(black_box))
+
+    def summary(self) -> list[str]:
+        return [
+            f"{self.variant} for {self.model_name}, at σ = {self.settings['sigma']:g}",
+            f"{self.queries:,} queries; last {self.history[-1]['stage']} loss {self.history[-1]['loss']:.3g}",
+        ]
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: [epoch[name] for epoch in self.history] for name in self.history[0]}
+
+    def _stored_fields(self) -> dict[str, Any]:
+        plain = {name: value for name, value in super()._stored_fields().items() if name not in ("model", "weights")}
+        return plain | {WEIGHTS + name: each for name, each in self.weights.items()}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        weights = {name.removeprefix(WEIGHTS): each for name, each in stored.items() if name.startswith(WEIGHTS)}
+        return cls(
+            model=None, weights=weights, **{name: stored[name] for name in stored if not name.startswith(WEIGHTS)}
+        )
+
+
+def robustify(black_box: Any, images: Any, *, device: str | None = None, **options: Any) -> RobustifyResult:
+    """Train a denoiser to stand in front of a classifier, so that `certify` can smooth the two together.
+
+    Args:
+        black_box: A model, or any function from a batch of NCHW pixels to scores, in NumPy or PyTorch.
+        images: Clean images; labels are not needed. Of a source with splits, the train split.
+        options: The fields of `RobustifySettings`, such as `sigma`, `estimator`, `query_budget` and `seed`.
+    """
+    return finish(run_robustify(black_box, images, RobustifySettings.of(**options), device), "Robustifying")
+
+
+def run_robustify(
+    source: Any, images: Any, settings: RobustifySettings, device: str | None = None
+) -> Run[RobustifyResult]:
+    model = as_classifier(source, device)
+    pixels = load_for_fitting(images, model if is_model(source) and not is_in_memory(images) else None).images.to(
+        model.device
+    )
+    task = classification_task(model, pixels.shape[1:], settings.query_budget, has_gradients=is_model(source))
+    trainer = DefenceTrainer(task, pixels, settings)
+    yield from reported(trainer.run())
+    result = RobustifyResult(
+        settings=asdict(settings),
+        model=None,
+        model_name=model.name,
+        model_hash=model.weights_hash(),
+        history=trainer.history,
+        queries=task.box.queries,
+        variant=settings.variant,
+        blueprint=trainer.defence.blueprint,
+        weights={name: each.cpu() for name, each in trainer.defence.state_dict().items()},
+    )
+    result.model = result.defend(model)
+    return result
+
+
+def classification_task(model: Classifier, shape: torch.Size, budget: int | None, *, has_gradients: bool) -> Task:
+    loss = partial(F.cross_entropy, reduction="none")
+    if not has_gradients:
+        # Not through the fast path, whose probes would be queries that nobody counts.
+        box = BlackBox(lambda pixels: _as_logits(model.network(pixels), len(pixels)), budget)
+        return Task(box, None, partial(torch.argmax, dim=1), loss, _QUERIES_AT_ONCE)
+    runner = model.runner(shape)
+    if runner.is_random:
+        raise InputError("The model's output is random, which would swamp the differences that estimate gradients.")
+    return Task(
+        BlackBox(runner.logits, budget),
+        runner,
+        partial(torch.argmax, dim=1),
+        loss,
+        min(runner.chunk_size, 4 * runner.batch_size),
+    )
+
+
+def _as_logits(answers: Tensor, count: int) -> Tensor:
+    scores = as_logits(answers, count)
+    if scores.unique().tolist() == [0, 1]:
+        raise InputError("The black box gives labels, not scores, so nearby queries would all get the same answer.")
+    return scores.clamp_min(1e-37).log() if are_probabilities(scores) else scores
