@@ -12,12 +12,11 @@ import torch
 from pyautoattack import AutoAttack
 from torch import Tensor
 
-import explorer as ex
 from benchmarks.subjects import CACHE, SUBJECTS, Subject
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
 
-IMAGE_COUNT, PART_SIZE = 500, 100
+PART_SIZE = 100
 
 
 def run_autoattack(network: Callable[[Tensor], Tensor], images: ImageSet, subject: Subject, batch_size: int) -> Tensor:
@@ -48,7 +47,6 @@ def verdicts(name: str, model: Classifier, images: ImageSet, first: int = 0) -> 
 
 if __name__ == "__main__":
     for name in sys.argv[2:]:
-        data = Path(sys.argv[1]) / SUBJECTS[name].data_set
         # The first part comes from the timed run in evaluate.py.
-        found = verdicts(name, SUBJECTS[name].load(data), ex.load_images(data, limit=IMAGE_COUNT), first=PART_SIZE)
+        found = verdicts(name, *SUBJECTS[name].load(sys.argv[1]), first=PART_SIZE)
         print(f"{name}: {int(found.sum())} of {len(found)} survive")

@@ -1,4 +1,4 @@
-"""`evaluate` beside AutoAttack's standard version: time on 100 test images, and verdicts on 500.
+"""`evaluate` beside AutoAttack's standard version: time on 100 test images, and verdicts on 200.
 
 python -m benchmarks.evaluate DATA {time,verdicts,thorough} [SUBJECT...]
 """
@@ -7,13 +7,12 @@ import json
 import sys
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import torch
 from torch import nn
 
 import explorer as ex
-from benchmarks.autoattack_verdicts import IMAGE_COUNT, PART_SIZE, part_path, run_autoattack, verdicts
+from benchmarks.autoattack_verdicts import PART_SIZE, part_path, run_autoattack, verdicts
 from benchmarks.subjects import SUBJECTS
 from benchmarks.timing import as_a_peer_gets_it, best_batch_size, race, timed
 from explorer.core.classifier import Classifier
@@ -68,5 +67,4 @@ if __name__ == "__main__":
         "thorough": partial(compare_verdicts, preset="thorough"),
     }
     for name in sys.argv[3:] or SUBJECTS:
-        data = Path(sys.argv[1]) / SUBJECTS[name].data_set
-        tasks[sys.argv[2]](name, SUBJECTS[name].load(data), ex.load_images(data, limit=IMAGE_COUNT))
+        tasks[sys.argv[2]](name, *SUBJECTS[name].load(sys.argv[1]))

@@ -53,12 +53,12 @@ if __name__ == "__main__":
     data = Path(sys.argv[1])
     robust, sample = ex.load_model("cifar10-robust", device="cpu"), ex.load_images("cifar10-sample")
     survivor = sample[ex.evaluate(robust, sample).still_right][0]
-    beside_autoattack("One robust CIFAR-10 image", robust, survivor, SUBJECTS["cifar10-linf"], 1)
+    beside_autoattack("One robust CIFAR-10 image", robust, survivor, SUBJECTS["cifar10-robust"], 1)
     beside_torchattacks("One CIFAR-10 image", robust, survivor)
 
     resnet = ex.load_model("timm/resnet18.a1_in1k", device="cpu")
     photos = ex.load_images(data / "imagenet-sample", model=resnet)
-    usual = Subject("imagenet-sample", "linf", 4 / 255, lambda _: resnet)
+    usual = Subject(resnet.name, "linf", 4 / 255)
     beside_autoattack("ResNet-18, 8 images at 4/255", resnet, photos[:8], usual, 4)
     beside_torchattacks("ResNet-18, 4 images", resnet, photos[:4])
     for count, eps in [(len(photos), 4 / 255), (20, 0.1 / 255)]:

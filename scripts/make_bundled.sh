@@ -73,7 +73,8 @@ black_box_mnist() {
     for q in 020 100 192; do black_box mnist "5-zo-ae-$q" "${queried[@]}" --estimator rge --directions $((10#$q)); done
     black_box mnist 6-zo-ae-cge "${queried[@]}" --estimator cge --differences forward
     cp mnist-6-zo-ae-cge.safetensors "$root/assets/defences/mnist-zo-denoised.safetensors"
-    record reconstruction defend-reconstructor mnist-sample mnist-sample --sigma 0.1 --differences forward --epochs 1
+    record reconstruction defend-reconstructor mnist-sample mnist-sample --sigma 0.2 --no-autoencoder \
+        --differences forward --epochs 1 --batch-size 16 --denoiser-epochs 0
 }
 
 black_box_cifar10() {

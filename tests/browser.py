@@ -1,5 +1,6 @@
 """A real server and a real browser, for the tests, the benchmarks and the README's picture."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -33,8 +34,10 @@ def serving(*arguments, cwd=ROOT):
         "--port",
         str(port),
     ]
-    with tempfile.TemporaryFile("w+") as log:
-        server = subprocess.Popen([*command, *arguments], cwd=cwd, stdout=log, stderr=log)
+    with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryDirectory() as cache:
+        server = subprocess.Popen(
+            [*command, *arguments], cwd=cwd, stdout=log, stderr=log, env=os.environ | {"XDG_CACHE_HOME": cache}
+        )
         try:
             _wait_for_answer(server, port)
             yield f"http://localhost:{port}/explorer"

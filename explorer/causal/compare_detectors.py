@@ -53,10 +53,10 @@ def run_detector_comparison(
     # Short steps, so that it stops close to the boundary.
     short_steps = pgd(stop_early=True, steps=30, step_size=settings.eps and settings.eps / 16)
     stopped = yield from stage(run_attack(model, inputs.images, short_steps), 0.2, 0.1)
-    adaptive = yield from stage(inputs.walk(partial(_evade, groups, settings), dict, settings, size), 0.3, 0.55)
+    adaptive = yield from stage(inputs.gather(partial(_evade, groups, settings), settings, size), 0.3, 0.55)
     scored: list[dict[str, Any]] = []
     for each in (others, inputs.images, full, stopped, adaptive["images"]):
-        walk = open_inputs(model, each).walk(partial(_score, groups), dict, settings, size)
+        walk = open_inputs(model, each).gather(partial(_score, groups), settings, size)
         scored.append((yield from stage(walk, 0.85 + 0.03 * len(scored), 0.03)))
     calibrating, clean, *attacked = scored
     return DetectorComparison(

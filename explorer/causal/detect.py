@@ -79,7 +79,7 @@ def run_detection(model: ModelSource, images: Any, calibration: Any, settings: D
             "recovered": reading.vote,
         }
 
-    scores = (yield from stage(clean.walk(work, dict, settings, size), 0, before, total))["scores"]
+    scores = (yield from stage(clean.gather(work, settings, size), 0, before, total))["scores"]
     build = partial(
         DetectionResult,
         origin=inputs.images.origin,

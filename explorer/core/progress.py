@@ -7,7 +7,7 @@ yield at least once a second, and never inside `no_grad` or autocast.
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, overload
 
 import torch
 from tqdm.auto import tqdm
@@ -34,7 +34,11 @@ class Progress(Generic[R]):
 Run = Generator[Progress[R], None, R]
 
 
-def within(work: Generator[float, None, R] | Iterator[float], start: float, width: float) -> Generator[float, None, R]:
+@overload
+def within(work: Generator[float, None, R], start: float, width: float) -> Generator[float, None, R]: ...  # type: ignore[overload-overlap]
+@overload
+def within(work: Iterator[float], start: float, width: float) -> Generator[float, None, None]: ...
+def within(work: Iterator[float], start: float, width: float) -> Generator[float, None, Any]:
     """Report a part's share done as a stretch of the whole, and return what the part returns."""
     try:
         while True:
@@ -43,7 +47,7 @@ def within(work: Generator[float, None, R] | Iterator[float], start: float, widt
         return end.value
 
 
-def reported(work: Generator[float, None, R]) -> Run[R]:
+def reported(work: Generator[float, None, R]) -> Generator[Progress[Any], None, R]:
     """A run from work that yields the share that is done."""
     try:
         while True:

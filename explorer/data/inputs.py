@@ -100,6 +100,10 @@ class Inputs:
             yield Progress(chunk.rows.stop, total, partial(result, chunk.rows.stop))
         return result(total)
 
+    def gather(self, work: Callable[[Chunk], ChunkWork], settings: Settings, chunk_size: int) -> Run[dict[str, Any]]:
+        """As `walk`, for a part of a larger method, which wants the joined tensors and no result."""
+        return self.walk(work, dict, settings, chunk_size)
+
 
 def open_inputs(model_source: ModelSource, image_source: Any) -> Inputs:
     """Files are fitted to the model as they are read. Pixels in memory are never changed."""

@@ -50,13 +50,14 @@ def run_reversal_comparison(model: ModelSource, images: Any, settings: HonestySe
 
     worst = EvaluateSettings(norm=settings.norm, seed=settings.seed)
     attacks: list[AttackResult] = []
-    for run in (
+    runs: list[Run[Any]] = [
         run_attack(model, images, pgd(eps=0)),
         run_attack(model, images, pgd(eps=settings.eps)),
         run_attack(model, images, pgd(eps=settings.eps, loss="margin")),
         run_evaluation(model, images, settings.eps, worst),
-    ):
-        attacks.append((yield from stage(run, 0.05 * len(attacks), 0.05)))  # type: ignore[arg-type]
+    ]
+    for run in runs:
+        attacks.append((yield from stage(run, 0.05 * len(attacks), 0.05)))
     reversals: list[ReversalResult] = []
     right = []
     for attack in attacks:
@@ -109,7 +110,7 @@ def run_reversal_comparison(model: ModelSource, images: Any, settings: HonestySe
 
 
 def _each(inputs: Inputs, work: Callable[[Chunk], ChunkWork], passes: int = 1) -> Run[dict[str, Any]]:
-    return inputs.walk(work, dict, HonestySettings(), max(1, inputs.runner.chunk_size // passes))
+    return inputs.gather(work, HonestySettings(), max(1, inputs.runner.chunk_size // passes))
 
 
 def _noise_instead(reverser: Reverser, reversal: ReversalResult, chunk: Chunk) -> ChunkWork:

@@ -84,7 +84,7 @@ def run_bracket(
         distance = Ball("l2", 0).length(attacked - chunk.images) * (1 if verdict >= 0 else torch.nan)
         return {"attacked": attacked, "attack_distances": distance, "attack_predictions": torch.tensor([verdict])}
 
-    found = yield from stage(inputs.walk(work, dict, settings, chunk_size=1), 0.5, 0.5)
+    found = yield from stage(inputs.gather(work, settings, chunk_size=1), 0.5, 0.5)
     return BracketResult(
         **vars(certificates), **{name: each for name, each in found.items() if name.startswith("attack")}
     )

@@ -1,7 +1,7 @@
 """`certify`: CERTIFY of Cohen, Rosenfeld and Kolter (2019), at a fixed n or sequentially."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -147,12 +147,13 @@ class _Tally:
         done = int(samples.sum()) + self.unreported
         return done / max(1, int(samples.where(self.settled, self.settings.n).sum()))
 
-    def snapshot(self) -> "partial[CertificationResult]":
+    def snapshot(self) -> Callable[[], CertificationResult]:
         """Builds the result as it stands now, even if it is called later from another thread."""
+        rows: dict[str, Any] = {name: column[: self.reached].clone() for name, column in self.columns.items()}
         return partial(
             CertificationResult,
             **self.inputs.shared_fields(self.settings, self.reached),
-            **{name: column[: self.reached].clone() for name, column in self.columns.items()},
+            **rows,
             image_count=len(self.settled),
             decide_at=self.decide_at,
             looks=self.rule.looks,

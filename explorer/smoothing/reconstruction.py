@@ -102,10 +102,9 @@ def _run(
 
             return forward
 
-        outputs = []
-        for place, system in enumerate(
-            [reconstructor, smoothed(reconstructor), smoothed(nn.Sequential(defence, reconstructor))]
-        ):
+        outputs: list[Tensor] = []
+        systems = [reconstructor.forward, smoothed(reconstructor), smoothed(nn.Sequential(defence, reconstructor))]
+        for place, system in enumerate(systems):
             trial = _clean_and_attacked(system, measure(originals), originals, settings.eps, draws)
             outputs.append((yield from within(trial, 0.7 + 0.1 * place, 0.1)))
         found = torch.stack(outputs)
@@ -145,7 +144,8 @@ def _clean_and_attacked(
     system: Callable[[Tensor], Tensor], measured: Tensor, originals: Tensor, eps: float, draws: torch.Generator
 ) -> Generator[float, None, Tensor]:
     """(2, N, C, H, W). The attack has gradients through everything, the noise included."""
-    ball, parts = Ball("l2", eps), []
+    ball = Ball("l2", eps)
+    parts: list[Tensor] = []
     chunks = list(zip(measured.split(_CHUNK), originals.split(_CHUNK), strict=True))
     for given, wanted in chunks:
 

@@ -90,5 +90,5 @@ class RobustifySettings(EstimatorSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ReconstructionSettings(RobustifySettings):
-    eps: float = option(1.0, "The L2 budget of the attack on the measurements.", low=1e-6)
+    eps: float = option(0.5, "The L2 budget of the attack on the measurements.", low=1e-6)
     test_count: int = option(100, "The most test images.", low=2)

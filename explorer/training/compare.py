@@ -106,7 +106,7 @@ def _measure(inputs: Inputs, settings: CompareSettings, transferred: AttackResul
         restarts=settings.restarts,
         seed=seed,
     )
-    effort = yield from stage(inputs.walk(work, dict, settings, inputs.runner.chunk_size), 0, 0.4)
+    effort = yield from stage(inputs.gather(work, settings, inputs.runner.chunk_size), 0, 0.4)
     targeted = yield from stage(run_attack(model, images, weak(), "random"), 0.4, 0.1)
     worst = yield from stage(
         run_evaluation(model, images, settings.eps, EvaluateSettings(norm=norm, seed=seed)), 0.5, 0.45

@@ -71,7 +71,7 @@ def _paired_with_attacked(network: Trainee, batch: Batch, attacked: Tensor, sett
         return _weighted(settings, None, F.cross_entropy(network(attacked), batch.labels), None)
     logits, paired = network.with_paired(torch.cat([batch.images, attacked]))
     clean, moved = (F.cross_entropy(each, batch.labels) for each in logits.chunk(2))
-    return _weighted(settings, clean, moved, F.mse_loss(*paired.chunk(2)))
+    return _weighted(settings, clean, moved, F.mse_loss(paired[: len(attacked)], paired[len(attacked) :]))
 
 
 def _weighted(settings: TrainSettings, clean: Tensor | None, attacked: Tensor | None, pairing: Tensor | None) -> Tensor:

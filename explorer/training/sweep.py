@@ -48,7 +48,9 @@ def run_sweep(
     exclude: Any = None,
 ) -> Run[DefenceComparison]:
     shared = {name: getattr(settings, name) for name in TrainSettings.options()}
-    recipes = {each.pairing_weight: each for each in (TrainSettings(**shared | {"pairing_weight": w}) for w in weights)}
+    recipes = {
+        each.pairing_weight: each for each in (TrainSettings.of(**shared | {"pairing_weight": w}) for w in weights)
+    }
     if not recipes:
         raise InputError("weights must list one or more pairing weights.")
     images, given = images_to_learn(source, architecture, device)

@@ -97,22 +97,74 @@ def test_failures_open_on_results_and_a_click_carries_the_image_to_the_other_pag
     see(page, "PGD-20, L∞ ≤ 8.5/255")
 
 
-def test_causes_by_occlusion_and_by_token_removal(page):
+def test_reverse_replays_its_steps_and_opens_the_recorded_table(page):
+    click(page, "tab", "Reverse")
+    wait_for_plot(page, "consistency", "curves => curves.some(each => each.length == 11 && each[10] < each[0])")
+    page.get_by_role("slider").nth(3).press("Home")
+    see(page, "lies 1.00 times as far")
+    click(page, "button", "The honest table")
+    expect(page.get_by_role("row", name="BPDA with EOT")).to_contain_text("200")
+
+
+def test_causes_maps_interventions_whole_sets_and_detector(page):
     click(page, "tab", "Causes")
     see(page, "Occlusion: this model has no tokens")
     choose(page, "Model", "cifar10-vit")
     see(page, "Token removal")
     expect(page.get_by_role("row", name="Total variation")).to_have_text(re.compile(r"(\d\.\d{3}){3}"))
-    wait_for_plot(page, "image", "sources => sources.filter(each => each[0] == 64).length == 3")
+    expect(page.locator("[data-patch]:not([data-estimate])")).to_have_count(3 * 64)
+    click(page, "button", "By hand")
+    see(page, "Click a patch of the map")
+    page.locator('[data-patch="0"]').drag_to(page.locator('[data-patch="17"]'))
+    see(page, "6 repaired")
+    page.locator('[data-patch="9"]').click()
+    click(page, "button", "Remove them")
+    see(page, "5 removed")
+    click(page, "button", "Find a small repair")
+    see(page, "patches restores the label")
+    expect(page.locator(".rx-right")).to_have_count(1)
+    click(page, "button", "Whole sets")
+    see(page, "Sparsity (mS)")
+    click(page, "button", "The detector")
+    see(page, "At a threshold of")
+    see(page, "Feature squeezing")
 
 
-def test_certify_grows_a_live_curve(page):
+def test_certify_grows_a_live_curve_reads_a_log_and_shows_the_black_box(page):
     click(page, "tab", "Certify")
-    see(page, "Recorded: cifar10-smooth")
+    expect(page.get_by_role("row", name="Recorded: cifar10-smooth, σ = 0.25")).to_contain_text("of 500")
+    choose(page, "Most draws, n", "200")
     click(page, "button", "Certify the images")
-    see(page, re.compile(r"\d+ of 20 images"))
-    see(page, re.compile(r"^20 images of cifar10-sample"))
-    wait_for_plot(page, "certified", "curves => curves.filter(each => each.length > 10 && each[0] > 0.4).length == 2")
+    expect(page.get_by_role("row", name="Live: cifar10-smooth")).to_contain_text("of 20lower bounds")
+    wait_for_plot(page, "certified", "curves => curves.filter(each => each.length > 10 && each[0] > 0.4).length >= 2")
+    log = {"name": "<b>theirs", "mimeType": "text/plain", "buffer": b"idx\tlabel\tpredict\tradius\n0\t1\t1\t0.3\n"}
+    page.locator("input[type=file]").last.set_input_files(log)
+    expect(page.get_by_role("row", name="Log: <b>theirs")).to_contain_text("0.300")
+    click(page, "button", "One image")
+    click(page, "button", "Image 1: ship")
+    see(page, re.compile(r"One of length \d\.\d+ changes it"))
+    click(page, "button", "A black box")
+    see(page, "ZO-AE-DS, CGE")
+    expect(page.get_by_role("img", name="Decoded")).to_be_visible()
+
+
+def test_defend_shows_claim_and_rebuttal_and_a_trained_model_joins_the_menu(page):
+    click(page, "tab", "Defend")
+    row = page.get_by_role("row", name="mnist-logit-squeezing")
+    see(page, "Weak PGD is 40 steps")
+    _, weak, _, _, worst, _ = (float(each) for each in re.findall(r"([\d.]+)%", row.inner_text()))
+    assert weak > worst + 30
+    click(page, "button", "Pairing weight")
+    see(page, "logit-squeezing, weight 0.5")
+    click(page, "button", "Train")
+    choose(page, "Method", "standard")
+    page.get_by_role("textbox", name="Epochs").fill("2")
+    click(page, "button", "Start training")
+    see(page, "standard training on 3,920 images of mnist-sample")
+    choose(page, "Model", "trained 1: standard small-cnn")
+    click(page, "tab", "Attack")
+    click(page, "button", "Fit a contrastive head")
+    see(page, "Reverse attack, 10 steps, L∞ ≤ 0.1")
 
 
 def test_search_runs_live_beside_the_sliders_and_can_be_cancelled(page):

@@ -42,7 +42,7 @@ class ByHandSection(Page):
         super().__init__(workspace)
         self._edited: tuple[Intervention, AttackResult] | None = None
         self.board = Board(width=290, margin=(0, 10))
-        self.action = pmui.RadioButtonGroup(options=_ACTIONS, value=REPAIR, size="small", width=520, align="center")
+        self.action = pmui.RadioButtonGroup(options=_ACTIONS, value=REPAIR, size="small", width=620, align="center")
         look = {"variant": "outlined", "size": "small", "align": "center"}
         repair = pmui.Button(label="Find a small repair", on_click=self._find_repair, **look)
         clear = pmui.Button(label="Clear", on_click=lambda _: self.board.param.update(chosen=[]), **look)
@@ -93,6 +93,7 @@ class ByHandSection(Page):
         self.note.object = cards.paragraph(_HOW_TO if result.settings["exact"] else Mapping.PREVIEW, "muted")
 
     def _answer(self, *_: Any) -> None:
+        self.repairing.stop()
         if self._edited is None:
             return
         (intervention, attack), action = self._edited, self.action.value

@@ -80,7 +80,7 @@ class DetectorSection(Page):
             )
 
 
-def _run(subject: Subject, eps: float, norm: str) -> Run[DetectorComparison]:
+def _run(subject: Subject, eps: float | None, norm: str) -> Run[DetectorComparison]:
     """Every other image calibrates. Few images can only set a loose false-alarm rate."""
     others, images = subject.images[:_MOST_LIVE_IMAGES][::2], subject.images[:_MOST_LIVE_IMAGES][1::2]
     if len(images) < 2:

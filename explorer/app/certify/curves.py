@@ -39,12 +39,11 @@ class CurvesSection(Page):
         recorded = cast(list[CertificationResult], catalog.recorded_like("certify-"))
         self.results = {f"Recorded: {each.model_name}, σ = {each.settings['sigma']:g}": each for each in recorded}
         first = [name for name in self.results if "cifar10" in name]
-        self.shown = pmui.MultiChoice(
+        self.shown: Any = pmui.MultiChoice(
             label="Curves",
             options=list(self.results),
             value=first,
             max_items=_MOST_CURVES,
-            size="small",
             sizing_mode="stretch_width",
         )
         self.controls = SmoothingControls(workspace, draws=10_000)

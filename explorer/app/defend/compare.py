@@ -34,9 +34,7 @@ class CompareSection(Page):
         super().__init__(workspace)
         self._drawn: DefenceComparison | None = None
         self.runs = RunChooser(_RECORDED, self.refresh)
-        self.models = pmui.MultiChoice(
-            label="Models to compare live", size="small", sizing_mode="stretch_width", margin=(7, 10)
-        )
+        self.models = pmui.MultiChoice(label="Models to compare live", sizing_mode="stretch_width", margin=(7, 10))
         self.eps = number_field(CompareSettings, "eps", "Budget ε", width=100)
         start = pmui.Button(label="Compare", align="center", on_click=self._start)
         self.task = Task(Lane.LONG, "Comparing")

@@ -54,7 +54,9 @@ class TrainSection(Page):
         self.architecture = menu("Architecture", [*ARCHITECTURES, _SIDEBAR_MODEL], value="small-cnn")
         self.method = option_menu(TrainSettings, "method", "Method")
         self.epochs = number_field(TrainSettings, "epochs", "Epochs", width=80)
-        self.fields = {name: number_field(TrainSettings, name, label) for name, label in _NUMBERS.items()}
+        self.fields: dict[str, Any] = {
+            name: number_field(TrainSettings, name, label) for name, label in _NUMBERS.items()
+        }
         self.fields |= {
             name: option_menu(TrainSettings, name, label) for name, label in [("target", "Target"), ("pair", "Pair")]
         }
