@@ -95,7 +95,7 @@ defences_cifar10() {
 }
 
 sweep() {
-    record "sweep-$1" sweep-pairing data/mnist data/mnist --limit 15000 --exclude mnist-sample --method "$1" --eps 0.3 \
+    record "sweep-$1" sweep-pairing data/mnist data/mnist --exclude mnist-sample --method "$1" --eps 0.3 \
         --test-count 300 --precision bfloat16 "${@:2}"
 }
 
@@ -127,8 +127,8 @@ everything() {
     black_box_cifar10
     defences_mnist
     defences_cifar10
-    sweep alp --steps 8 --epochs 3
-    for method in clp logit-squeezing; do sweep "$method" --epochs 8; done
+    sweep alp --limit 15000 --steps 8 --epochs 3
+    for method in clp logit-squeezing; do sweep "$method" --epochs 6; done
     causes_cifar10
     causes_imagenet
     record search search mnist-sample

@@ -14,7 +14,8 @@ from explorer.training.split import without
 from explorer.training.start import Architecture, images_to_learn
 from explorer.training.train import run_training
 
-WEIGHTS = (0.0, 0.1, 0.5, 2.0)
+# Near a weight of 1, squeezing's best answer is logits of zero.
+_USUAL_WEIGHTS = {"logit-squeezing": (0, 0.1, 0.25, 0.5), "trades": (0, 1, 6, 12)}
 
 
 def sweep_pairing(
@@ -22,7 +23,7 @@ def sweep_pairing(
     test_images: Any,
     method: str = SweepSettings.method,
     *,
-    weights: Sequence[float] = WEIGHTS,
+    weights: Sequence[float] | None = None,
     architecture: Architecture = "small-cnn",
     device: str | None = None,
     exclude: Any = None,
@@ -42,11 +43,12 @@ def run_sweep(
     source: Any,
     test_source: Any,
     settings: SweepSettings,
-    weights: Sequence[float] = WEIGHTS,
+    weights: Sequence[float] | None = None,
     architecture: Architecture = "small-cnn",
     device: str | None = None,
     exclude: Any = None,
 ) -> Run[DefenceComparison]:
+    weights = _USUAL_WEIGHTS.get(settings.method, (0, 0.1, 0.5, 2)) if weights is None else weights
     shared = {name: getattr(settings, name) for name in TrainSettings.options()}
     recipes = {
         each.pairing_weight: each for each in (TrainSettings.of(**shared | {"pairing_weight": w}) for w in weights)
