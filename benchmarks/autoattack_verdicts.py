@@ -12,7 +12,7 @@ import torch
 from pyautoattack import AutoAttack
 from torch import Tensor
 
-from benchmarks.subjects import CACHE, SUBJECTS, Subject
+from benchmarks.subjects import CACHE, SUBJECTS, TIMED, Subject
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
 
@@ -47,6 +47,6 @@ def verdicts(name: str, model: Classifier, images: ImageSet, first: int = 0) -> 
 
 if __name__ == "__main__":
     for name in sys.argv[2:]:
-        # The first part comes from the timed run in evaluate.py.
-        found = verdicts(name, *SUBJECTS[name].load(sys.argv[1]), first=PART_SIZE)
+        # For the timed models, the first part comes from the run in evaluate.py.
+        found = verdicts(name, *SUBJECTS[name].load(sys.argv[1]), first=PART_SIZE if name in TIMED else 0)
         print(f"{name}: {int(found.sum())} of {len(found)} survive")

@@ -13,7 +13,7 @@ from torch import nn
 
 import explorer as ex
 from benchmarks.autoattack_verdicts import PART_SIZE, part_path, run_autoattack, verdicts
-from benchmarks.subjects import SUBJECTS
+from benchmarks.subjects import SUBJECTS, TIMED
 from benchmarks.timing import as_a_peer_gets_it, best_batch_size, race, timed
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
@@ -66,5 +66,5 @@ if __name__ == "__main__":
         "verdicts": compare_verdicts,
         "thorough": partial(compare_verdicts, preset="thorough"),
     }
-    for name in sys.argv[3:] or SUBJECTS:
+    for name in sys.argv[3:] or (TIMED if sys.argv[2] == "time" else SUBJECTS):
         tasks[sys.argv[2]](name, *SUBJECTS[name].load(sys.argv[1]))

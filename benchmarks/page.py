@@ -54,5 +54,5 @@ if __name__ == "__main__":
         page.get_by_role("tab", name="Attack").click()
         print(f"Slider during a search: {slider_times(page)}")
         page.get_by_role("tab", name="Search").click()
-        page.get_by_text("Live run: 141 of 141").wait_for(timeout=600_000)
+        page.get_by_text("141 of 141 evaluations; 1^6").wait_for(timeout=600_000)
         print(f"The demo search, drawn live: {time.perf_counter() - start:.0f} s")

@@ -25,5 +25,5 @@ class Subject:
 SUBJECTS = {
     "cifar10-robust": Subject("cifar10-robust", "linf", 8 / 255),
     **{name: Subject(name, "linf", 0.3) for name in ("mnist-pgd", "mnist-mixed-pgd", "mnist-alp")},
-    "mnist-pgd-l2": Subject("mnist-pgd", "l2", 1.5),
 }
+TIMED = ("cifar10-robust", "mnist-pgd")

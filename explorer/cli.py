@@ -11,7 +11,7 @@ from typing import Any
 import explorer as ex
 from explorer.core.errors import InputError
 from explorer.core.options import Settings
-from explorer.training.settings import ARCHITECTURES
+from explorer.nas.settings import TABLE_SUFFIXES
 from explorer.verbs import VERBS, Verb
 
 
@@ -66,7 +66,8 @@ def _run(name: str, given: dict[str, Any], command: str) -> None:
     # Bad options and paths are refused before torch loads, and before hours of work.
     verb.settings.of(**{each: given[each] for each in given.keys() & verb.settings.options().keys()})
     output, numbers_only, source = given.pop("output", None), given.pop("numbers_only", False), given["images"]
-    log, model_source = given.pop("log", None), given.get("model")
+    exports = {each: given.pop(each) for each in ("log", "write_architecture") if each in given}
+    model_source = given.get("model")
     if output is not None and Path(output).is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
     if output is not None and verb.resumes:
@@ -95,8 +96,8 @@ def _run(name: str, given: dict[str, Any], command: str) -> None:
         result.model.card.update(command=command, data=source)
     if output is not None:
         print(f"Saved {(result.without_images() if numbers_only else result).save(output)}")
-    if log is not None:
-        print(f"Saved {result.write_log(log)}")
+    for kind, path in exports.items():
+        print(f"Saved {(result.write_log if kind == 'log' else result.write_architecture)(path)}")
     if "checkpoint" in given and result.finished:
         given["checkpoint"].unlink()
 
@@ -112,8 +113,11 @@ def _images(verb: Verb, given: dict[str, Any], model: Any) -> Any:
     """Takes the options that choose the images out of `given`."""
     from explorer.attacks.result import AttackResult
     from explorer.data.load import load_for_fitting
+    from explorer.training.start import is_new
 
     source, reading = given.pop("images"), {name: given.pop(name) for name in ("split", "limit") if name in given}
+    if verb.reads_tables and Path(source).suffix.lower() in TABLE_SUFFIXES:
+        return source
     if source.endswith(".safetensors") or verb.needs_attack:
         result = ex.load_result(source)
         if not reading:
@@ -122,7 +126,7 @@ def _images(verb: Verb, given: dict[str, Any], model: Any) -> Any:
         return result[: len(images)] if isinstance(result, AttackResult) else images
     if isinstance(model, dict):
         model = next(iter(model.values()))
-    if given.get("architecture", ARCHITECTURES[0]) not in ARCHITECTURES:
+    if "architecture" in given and not is_new(given["architecture"]):
         model = given["architecture"] = ex.load_model(given["architecture"], device=given.get("device"))
     return (load_for_fitting if verb.learns and "split" not in reading else ex.load_images)(
         source, model=model, **reading

@@ -33,6 +33,7 @@ class Verb:
     makes_model: bool = False
     needs_attack: bool = False
     resumes: bool = False
+    reads_tables: bool = False
 
 
 def _one(help: str) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def _many(help: str) -> dict[str, Any]:
 
 
 _TRAINING = {
-    "--architecture": _one(f"{', '.join(ARCHITECTURES)}, or a model to start from."),
+    "--architecture": _one(f"{', '.join(ARCHITECTURES)}, a search's JSON file, or a model to start from."),
     "--exclude": _one("Images to keep out of the run, such as a test set."),
 }
 _CALIBRATION = {"--calibration": {"required": True, "help": "Clean images, which set the threshold."}}
@@ -122,7 +123,18 @@ VERBS = {
         subject=None,
         learns=True,
     ),
-    "search": Verb(SearchSettings, "Search for a robust architecture.", subject=None, learns=True),
+    "search": Verb(
+        SearchSettings,
+        "Search for a robust architecture, on images or in a CSV table.",
+        {
+            "--reward": _one("The table's column of rewards. Default: pgd_8."),
+            "--write-architecture": _one("Also write the result as JSON, for train."),
+        },
+        subject=None,
+        learns=True,
+        resumes=True,
+        reads_tables=True,
+    ),
     "train": Verb(
         TrainSettings, "Train a classifier.", _TRAINING, subject=None, learns=True, makes_model=True, resumes=True
     ),

@@ -91,7 +91,7 @@ defences_mnist() {
 }
 
 defences_cifar10() {
-    record defences-cifar10 compare-defences cifar10-{standard,vit,robust} data/cifar10 --limit 1000 --steps 100 --restarts 5
+    record defences-cifar10 compare-defences cifar10-{standard,robust} data/cifar10 --limit 1000 --steps 100 --restarts 3
 }
 
 sweep() {
@@ -116,6 +116,14 @@ causes_imagenet() {
     record detectors-deit-tiny compare-detectors "$deit" imagenet --limit 60 --calibration imagenet --eps 4/255
 }
 
+search_mnist() {
+    record search-mnist search mnist-sample --preset small --baselines
+}
+
+search_cifar10() {
+    record search-cifar10 search data/cifar10 --preset small
+}
+
 everything() {
     train
     bundle cifar10-{standard,robust,vit,smooth} mnist-{standard,pgd,mixed-pgd,alp,clp,logit-squeezing,smooth}
@@ -131,7 +139,8 @@ everything() {
     for method in clp logit-squeezing; do sweep "$method" --epochs 6; done
     causes_cifar10
     causes_imagenet
-    record search search mnist-sample
+    search_mnist
+    search_cifar10
     python "$root/scripts/write_cards.py" data
 }
 

@@ -14,7 +14,7 @@ from explorer.app.defend.page import DefendPage
 from explorer.app.failures_page import FailuresPage
 from explorer.app.page import Page, PageSwitch
 from explorer.app.reverse.page import ReversePage
-from explorer.app.search_page import SearchPage
+from explorer.app.search.page import SearchPage
 from explorer.app.sidebar import AttackControls, Sources
 from explorer.app.task import in_session
 from explorer.app.workspace import Workspace

@@ -1,4 +1,4 @@
-"""The gallery of failures, in which a click chooses an image."""
+"""Numbered buttons, of which a click chooses one: the gallery of failures, or a search's edges."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from explorer.plots.cards import STYLESHEET
 
 
 class Gallery(JSComponent):
-    markup = param.String(doc="From `cards.gallery`, which escapes its text.")
+    markup = param.String(doc="From `cards.gallery` or `cells.overview`, which escape their text.")
     selected = param.Integer(-1)
 
     _esm = "gallery.js"

@@ -89,6 +89,8 @@ class Workspace(param.Parameterized):
         self.own_models = {} if own_model is None else {YOUR_MODEL: own_model}
         self.pinned: AttackResult | None = None
         """A finished attack on the subject's images, shown in place of the sidebar's until a control moves."""
+        self.design: dict[str, Any] | None = None
+        """The architecture that the Search page showed last."""
         self._uploads: list[tuple[str, bytes]] = []
         self.view = View(device=own_model.device.type if own_model else available_devices()[0])
         if own_model is not None:

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from explorer.core.errors import InputError
+from explorer.models.cells import CellNetwork, checked_design
 
 
 class Residual(nn.Sequential):
@@ -72,6 +73,10 @@ def build_network(blueprint: dict[str, Any]) -> nn.Module:
             return small_vit(blueprint["channels"], blueprint["size"], blueprint["class_count"])
         case "small-cnn":
             return small_cnn(blueprint["channels"], blueprint["size"], blueprint["class_count"])
+        case "cells":
+            design = checked_design(blueprint["design"])
+            candidates = {edge: [name] for edge, name in design["operations"].items()}
+            return CellNetwork(candidates, blueprint["channels"], blueprint["class_count"], design)
         case "timm":
             from explorer.models.timm_models import create_timm_network
 

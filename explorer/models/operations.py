@@ -1,4 +1,4 @@
-"""The nine operations of ABanditNAS (Chen et al., 2020). Each keeps the shape of its input."""
+"""The nine operations of ABanditNAS (Chen et al., 2020). At stride 2, each halves the image, rounding up."""
 
 import math
 from collections.abc import Callable
@@ -9,15 +9,26 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def batch_norm(channels: int) -> nn.BatchNorm2d:
-    # With shared weights, running statistics would mix those of different architectures.
-    return nn.BatchNorm2d(channels, track_running_stats=False)
-
-
-def relu_conv(channels_in: int, channels_out: int, size: int, *, dilation: int = 1, groups: int = 1) -> nn.Module:
+def relu_conv(
+    channels_in: int, channels_out: int, size: int, stride: int = 1, *, dilation: int = 1, groups: int = 1
+) -> nn.Module:
     padding = dilation * (size // 2)
-    convolution = nn.Conv2d(channels_in, channels_out, size, 1, padding, dilation, groups, bias=False)
-    return nn.Sequential(nn.ReLU(), convolution, batch_norm(channels_out))
+    convolution = nn.Conv2d(channels_in, channels_out, size, stride, padding, dilation, groups, bias=False)
+    return nn.Sequential(nn.ReLU(), convolution, nn.BatchNorm2d(channels_out))
+
+
+class HalvingIdentity(nn.Module):
+    """What stands for the identity at stride 2: two 1x1 convolutions, one pixel apart, side by side."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.even = nn.Conv2d(channels, channels // 2, 1, 2, bias=False)
+        self.odd = nn.Conv2d(channels, channels - channels // 2, 1, 2, bias=False)
+        self.norm = nn.BatchNorm2d(channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = features.relu()
+        return self.norm(torch.cat([self.even(features), self.odd(F.pad(features, (-1, 1, -1, 1)))], dim=1))
 
 
 class Gabor(nn.Module):
@@ -49,37 +60,43 @@ class NonLocalMeans(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         flat = features.flatten(2)
-        return ((flat @ flat.mT / flat[0].numel()) @ flat).view(features.shape)
+        # The smaller of the two squares, channels or positions, is the one to form.
+        mixed = (flat @ flat.mT) @ flat if flat.shape[1] <= flat.shape[2] else flat @ (flat.mT @ flat)
+        return (mixed / flat[0].numel()).view(features.shape).contiguous(memory_format=torch.channels_last)
 
 
 class Correction(nn.Module):
     """x + BN(filter(x)), which starts as the identity."""
 
-    def __init__(self, filter_: nn.Module, channels: int) -> None:
+    def __init__(self, filter_: nn.Module, channels: int, stride: int) -> None:
         super().__init__()
-        self.filter, self.norm = filter_, batch_norm(channels)
+        self.filter, self.norm = filter_, nn.BatchNorm2d(channels)
+        # Halving bilinearly is the mean of each 2x2 block.
+        self.shrink = nn.AvgPool2d(stride, ceil_mode=True) if stride > 1 else nn.Identity()
         nn.init.zeros_(self.norm.weight)
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.norm(self.filter(features))
+        return self.shrink(features + self.norm(self.filter(features)))
 
 
-def _dilated(size: int, channels: int) -> nn.Module:
-    return relu_conv(channels, channels, size, dilation=2)
+def _dilated(size: int, channels: int, stride: int) -> nn.Module:
+    return relu_conv(channels, channels, size, stride, dilation=2)
 
 
-def _separable(size: int, channels: int) -> nn.Module:
-    return nn.Sequential(relu_conv(channels, channels, size, groups=channels), relu_conv(channels, channels, size))
+def _separable(size: int, channels: int, stride: int) -> nn.Module:
+    return nn.Sequential(
+        relu_conv(channels, channels, size, stride, groups=channels), relu_conv(channels, channels, size)
+    )
 
 
-OPERATIONS: dict[str, Callable[[int], nn.Module]] = {
-    "max_pool_3x3": lambda channels: nn.Sequential(nn.MaxPool2d(3, 1, 1), batch_norm(channels)),
-    "avg_pool_3x3": lambda channels: nn.Sequential(nn.AvgPool2d(3, 1, 1), batch_norm(channels)),
-    "identity": lambda channels: nn.Identity(),
+OPERATIONS: dict[str, Callable[[int, int], nn.Module]] = {
+    "max_pool_3x3": lambda channels, stride: nn.Sequential(nn.MaxPool2d(3, stride, 1), nn.BatchNorm2d(channels)),
+    "avg_pool_3x3": lambda channels, stride: nn.Sequential(nn.AvgPool2d(3, stride, 1), nn.BatchNorm2d(channels)),
+    "identity": lambda channels, stride: nn.Identity() if stride == 1 else HalvingIdentity(channels),
     "dil_conv_3x3": partial(_dilated, 3),
     "dil_conv_5x5": partial(_dilated, 5),
     "sep_conv_3x3": partial(_separable, 3),
     "sep_conv_5x5": partial(_separable, 5),
-    "gabor_3x3": lambda channels: Correction(Gabor(channels), channels),
-    "denoise": lambda channels: Correction(NonLocalMeans(), channels),
+    "gabor_3x3": lambda channels, stride: Correction(Gabor(channels), channels, stride),
+    "denoise": lambda channels, stride: Correction(NonLocalMeans(), channels, stride),
 }

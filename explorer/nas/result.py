@@ -1,13 +1,23 @@
 """What `search` returns."""
 
-from dataclasses import dataclass
-from typing import Any
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
 
 from torch import Tensor
 
-from explorer.core.options import describe_budget
-from explorer.core.rates import Rate
+from explorer.core.errors import InputError
 from explorer.core.result import Result
+from explorer.core.storage import PathLike, write_atomically
+
+RULE_NAMES = {
+    "tuned": "Anti-bandit, tuned",
+    "published": "Anti-bandit, as published",
+    "ucb": "Plain UCB",
+    "random": "Random search",
+}
+_STATE = "state."
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -23,10 +33,28 @@ class SearchResult(Result):
     upper: Tensor
     """(evaluations, edges, operations): LCB and UCB after each evaluation; NaN once pruned."""
     total_evaluations: int
+    probabilities: Tensor | None = None
+    """Of the same shape: the chance of each operation in the evaluation that follows."""
+    reward_name: str = "accuracy under FGSM"
+    true_reward: float | None = None
+    """For a table, the entry of `architecture`."""
+    baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each other rule that was run: its `rewards`, its `architecture` and that one's `true_reward`."""
+    sizes: dict[str, int] | None = None
+    seconds: float = 0.0
+    """Of this search, without its baselines."""
+    finished: bool = True
+    identity: str = ""
+    state: dict[str, Tensor] = field(default_factory=dict)
+    """The shared weights, in the checkpoint of an unfinished search."""
 
     @property
     def edges(self) -> list[str]:
         return list(self.architecture)
+
+    @property
+    def rule_name(self) -> str:
+        return RULE_NAMES[self.settings.get("rule", "published")]
 
     @property
     def best_visited(self) -> dict[str, str]:
@@ -36,14 +64,46 @@ class SearchResult(Result):
     def operations_left(self) -> int:
         return len(self.operations) - sum(bool(entry["pruned"]) for entry in self.history)
 
+    @property
+    def design(self) -> dict[str, Any]:
+        """The architecture with the sizes that it was searched at, for `train(architecture=...)`."""
+        return {"operations": self.architecture, **(self.sizes or {})}
+
+    def write_architecture(self, path: PathLike) -> Path:
+        """`design` as JSON."""
+        return write_atomically(path, json.dumps(self.design, indent=2).encode())
+
+    def after(self, evaluations: int) -> Self:
+        """The search as it stood after so many evaluations."""
+        if not 1 <= evaluations <= len(self.history):
+            raise InputError(f"The search has made from 1 to {len(self.history)} evaluations, not {evaluations}.")
+        if evaluations == len(self.history):
+            return self
+        scores = (self.lower + self.upper)[evaluations - 1].nan_to_num(-float("inf"))
+        return replace(
+            self,
+            architecture=dict(
+                zip(self.edges, (self.operations[each] for each in scores.argmax(1).tolist()), strict=True)
+            ),
+            **{
+                name: None if (each := getattr(self, name)) is None else each[:evaluations]
+                for name in ("history", "lower", "upper", "probabilities")
+            },  # type: ignore[arg-type]
+            true_reward=None,
+        )
+
     def summary(self) -> list[str]:
-        count = self.settings["validation_count"]
-        reward = Rate(round(self.history[-1]["reward"] * count), count)
-        state = "Found" if self.operations_left == 1 else f"Leading, of {self.operations_left} left on each edge"
+        is_over = len(self.history) == self.total_evaluations
+        state = "Found" if is_over else f"Leading, of {self.operations_left} left on each edge"
+        entries = {self.rule_name: self.true_reward} | {
+            RULE_NAMES[rule]: each["true_reward"] for rule, each in self.baselines.items()
+        }
+        in_table = "; ".join(f"{name} {value:.4g}" for name, value in entries.items() if value is not None)
         return [
-            f"Anti-bandit search: {len(self.history)} of {self.total_evaluations} evaluations",
-            f"Last reward (validation accuracy under FGSM, {describe_budget('linf', self.settings['eps'])}): {reward}",
+            f"{self.rule_name}: {len(self.history)} of {self.total_evaluations} evaluations",
+            f"Last reward ({self.reward_name}): {self.history[-1]['reward']:.3g}",
             f"{state}: {', '.join(self.architecture.values())}",
+            *([f"The table's entry for each answer: {in_table}"] if in_table else []),
         ]
 
     def _columns(self) -> dict[str, Any]:
@@ -52,3 +112,12 @@ class SearchResult(Result):
             "reward": [entry["reward"] for entry in self.history],
             **{edge: [entry["architecture"][edge] for entry in self.history] for edge in self.edges},
         }
+
+    def _stored_fields(self) -> dict[str, Any]:
+        stored = super()._stored_fields()
+        return {_STATE + name: each for name, each in stored.pop("state").items()} | stored
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        state = {name.removeprefix(_STATE): each for name, each in stored.items() if name.startswith(_STATE)}
+        return cls(state=state, **{name: each for name, each in stored.items() if not name.startswith(_STATE)})

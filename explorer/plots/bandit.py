@@ -1,14 +1,17 @@
 """The course of an architecture search."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import holoviews as hv
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.nas.result import SearchResult
-from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, percent_axis
+from explorer.models.cells import edge_place
+from explorer.nas.result import RULE_NAMES, SearchResult
+from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, as_label, as_title, side_by_side
+
+_BASELINE_COLOURS = {"ucb": ORANGE, "random": GREY}
 
 
 class Course(NamedTuple):
@@ -35,11 +38,11 @@ def courses(result: SearchResult, edge: str) -> Iterator[Course]:
 
 
 def edge_title(edge: str) -> str:
-    _, cell, _, source, node = edge.split("_")
-    return f"Cell {cell}: {source}→{node}"
+    place = edge_place(edge)
+    return edge if place is None else f"Cell {place[0]}, {place[1]}→{place[2]}"
 
 
-def edge_bands(result: SearchResult, edge: str, height: int = 400) -> hv.Overlay:
+def edge_bands(result: SearchResult, edge: str, height: int = 310) -> hv.Overlay:
     """A lane for each operation, all on one scale, with its band from LCB to UCB and the edge's lowest UCB."""
     found = list(courses(result, edge))
     low, high = _span(found)
@@ -48,45 +51,33 @@ def edge_bands(result: SearchResult, edge: str, height: int = 400) -> hv.Overlay
     def placed(course: Course, values: Any) -> Any:
         return 1.05 * ((values - low) / (high - low) - 0.5) - course.lane
 
-    bands, thresholds, crosses = [], [], []
+    bands, scores, thresholds, crosses = [], [], [], []
     for each in found:
         x = each.evaluations
         outline = placed(each, np.r_[each.lower, each.upper[::-1]])
         bands.append({"x": np.r_[x, x[::-1]], "y": outline, "colour": each.colour})
+        scores.append((x, placed(each, (each.lower + each.upper) / 2)))
         thresholds.append((x, placed(each, lowest_upper[x - 1])))
         if each.is_pruned:
             crosses.append((x[-1], placed(each, each.upper[-1])))
     layers = [
         hv.Polygons(bands, vdims="colour").opts(color="colour", line_color="colour", fill_alpha=0.4, **LAYER),
+        hv.Path(scores).opts(color=BLUE, line_width=1.2, **LAYER),
         hv.Path(thresholds).opts(color=ORANGE, line_width=1.2, **LAYER),
         hv.Points(crosses).opts(marker="x", color=ORANGE, size=12, line_width=3, **LAYER),
     ]
     return hv.Overlay(layers).opts(
-        title=f"{edge_title(edge)}, LCB to UCB (each lane spans {low:.2f} to {high:.2f})",
+        title=as_title(f"{edge_title(edge)}; a lane spans {low:.2f} to {high:.2f}"),
         xlabel="Evaluation",
         xlim=(0, result.total_evaluations + 3),
-        yticks=[(-lane, name) for lane, name in enumerate(result.operations)],
+        yticks=[(-lane, as_label(name)) for lane, name in enumerate(result.operations)],
         **_lanes(result, height),
     )
 
 
-def latest_bounds(result: SearchResult, edge: str, height: int = 400) -> hv.Overlay:
-    """The right-hand end of each band in `edge_bands`, on an axis of its own."""
-    found = list(courses(result, edge))
-    ends = [(each.lower[-1], -each.lane, each.upper[-1], -each.lane, each.colour) for each in found]
-    scores = [((lower + upper) / 2, lane, colour) for lower, lane, upper, _, colour in ends]
-    layers = [
-        hv.Segments(ends, vdims="colour").opts(color="colour", line_width=12, line_alpha=0.45, **LAYER),
-        hv.Points(scores, ["x0", "y0"], "colour").opts(color="colour", size=8, **LAYER),
-    ]
-    title = "Now, or when pruned"
-    return hv.Overlay(layers).opts(
-        title=title, xlabel="LCB, score and UCB", xlim=_span(found), yaxis=None, **_lanes(result, height)
-    )
-
-
 def _span(found: list[Course]) -> tuple[float, float]:
-    return float(min(each.lower.min() for each in found)) - 0.01, float(max(each.upper.max() for each in found)) + 0.01
+    low, high = float(min(each.lower.min() for each in found)), float(max(each.upper.max() for each in found))
+    return (low, high) if high > low else (low - 0.01, high + 0.01)
 
 
 def _lanes(result: SearchResult, height: int) -> dict[str, Any]:
@@ -99,28 +90,54 @@ def _lanes(result: SearchResult, height: int) -> dict[str, Any]:
     }
 
 
-def reward_curve(result: SearchResult, height: int = 260) -> hv.Overlay:
-    dots = hv.Scatter(result.to_frame(), "evaluation", "reward").opts(color=BLUE, size=4, **LAYER)
-    return hv.Overlay([dots]).opts(
-        title=f"Reward: accuracy under FGSM (n = {result.settings['validation_count']})",
+def reward_key(result: SearchResult) -> list[tuple[str, str]]:
+    return [(result.rule_name, BLUE), *((RULE_NAMES[rule], _BASELINE_COLOURS[rule]) for rule in result.baselines)]
+
+
+def reward_curves(result: SearchResult, *, legend: bool = False, height: int = 260) -> hv.Overlay:
+    """Each reward as a dot, and for each rule the mean of its last ten."""
+    rewards = [entry["reward"] for entry in result.history]
+    lines = [(result.rule_name, BLUE, rewards)] + [
+        (RULE_NAMES[rule], colour, result.baselines.get(rule, {}).get("rewards", [])[: len(rewards)])
+        for rule, colour in _BASELINE_COLOURS.items()
+    ]
+    layers = [
+        hv.Scatter(list(enumerate(rewards, 1)), "evaluation", "reward").opts(color=BLUE, size=3, alpha=0.5, **LAYER)
+    ]
+    for name, colour, values in lines:
+        means = [(end, np.mean(values[max(0, end - 10) : end])) for end in range(1, len(values) + 1)]
+        line = hv.Curve(means, "evaluation", "mean", label=name if legend and values else "")
+        layers.append(line.opts(color=colour, line_width=2, **LAYER | {"show_legend": legend and bool(values)}))
+    shown = {"show_legend": legend, "legend_position": "bottom_right"}
+    return hv.Overlay(layers).opts(
         xlabel="Evaluation",
         ylabel="Reward",
         xlim=(0, result.total_evaluations + 3),
         height=height,
-        **LAYER | percent_axis() | CHART,
+        **LAYER | CHART | shown,
     )
 
 
-def bounds_table(result: SearchResult) -> tuple[list[str], list[list[str]]]:
-    """Every operation on every edge: its bounds, or the evaluation after which it was pruned."""
-    rows = [[name, *("untried" for _ in result.edges)] for name in result.operations]
-    for column, edge in enumerate(result.edges, 1):
-        for each in courses(result, edge):
-            bounds = f"{each.lower[-1]:.2f} to {each.upper[-1]:.2f}"
-            rows[each.lane][column] = f"× at {each.evaluations[-1]}" if each.is_pruned else bounds
-    return ["LCB to UCB", *map(edge_title, result.edges)], rows
+def space_curve(result: SearchResult, height: int = 260) -> hv.Overlay:
+    left = len(result.operations) - np.cumsum([False, *(bool(entry["pruned"]) for entry in result.history)])
+    digits = len(result.edges) * np.log10(left)
+    line = hv.Curve(list(enumerate(digits)), "evaluation", "digits").opts(
+        color=BLUE, line_width=2.5, interpolation="steps-post", **LAYER
+    )
+    return hv.Overlay([line]).opts(
+        xlabel="Evaluation",
+        ylabel="Architectures left, log₁₀",
+        xlim=(0, result.total_evaluations + 3),
+        ylim=(0, 1.05 * digits[0]),
+        height=height,
+        **LAYER | CHART,
+    )
 
 
-def search_figure(result: SearchResult) -> hv.Layout:
-    figures = [*(edge_bands(result, edge, 320) for edge in result.edges), reward_curve(result)]
-    return hv.Layout(figures).cols(2).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
+def search_figure(result: SearchResult, edges: Sequence[int]) -> hv.Layout:
+    figures = [
+        reward_curves(result, legend=True),
+        space_curve(result),
+        *(edge_bands(result, result.edges[each]) for each in edges),
+    ]
+    return side_by_side(figures).cols(2)

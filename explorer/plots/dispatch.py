@@ -1,6 +1,6 @@
 """Which picture each kind of result gets, from `plot()` and as a notebook cell's last line."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from explorer.causal.detect import DetectionResult
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
-from explorer.core.result import PerImageResult, Result
+from explorer.core.result import Result
 from explorer.nas.result import SearchResult
 from explorer.plots import (
     bandit,
@@ -53,7 +53,7 @@ def load_plotting() -> None:
 
 
 def plot(result: Result, rows: int | Sequence[int] | None = None, beside: Sequence[CertificationResult] = ()) -> Any:
-    """`rows` chooses among a result's images; the default is the first three. `beside` adds certified curves."""
+    """`rows` chooses among a result's images, or a search's edges. `beside` adds certified curves."""
     load_plotting()
     match result:
         case EvaluationResult() if rows is None:
@@ -88,7 +88,7 @@ def plot(result: Result, rows: int | Sequence[int] | None = None, beside: Sequen
             tiles = [black_box.reconstruction_tiles(result, row) for row in range(len(result.originals))]
             return pictures.tile_grid(tiles, result.variant)
         case SearchResult():
-            return bandit.search_figure(result)
+            return bandit.search_figure(result, _rows(result.edges, rows, 6))
         case DefenceComparison():
             return defences.comparison_figure(result)
         case ReversalComparison():
@@ -146,9 +146,9 @@ def _tiles(result: AttackResult | ReversalResult, row: int) -> list[Tile]:
     return attack_tiles(result, row) if isinstance(result, AttackResult) else reversal_tiles(result, row)
 
 
-def _rows(result: PerImageResult, rows: int | Sequence[int] | None) -> list[int]:
+def _rows(result: Sized, rows: int | Sequence[int] | None, shown: int = _SHOWN) -> list[int]:
     if rows is None:
-        return list(range(min(len(result), _SHOWN)))
+        return list(range(min(len(result), shown)))
     chosen = [rows] if isinstance(rows, int) else [int(each) for each in rows]
     if not chosen or not all(-len(result) <= row < len(result) for row in chosen):
         raise InputError(f"rows must be between 0 and {len(result) - 1}, not {rows}.")

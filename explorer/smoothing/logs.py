@@ -1,11 +1,11 @@
 """Reading the per-image certification logs that papers publish."""
 
-import csv
 from pathlib import Path
 
 import torch
 
 from explorer.core.errors import InputError
+from explorer.data.tables import read_table
 from explorer.smoothing.result import LOG_COLUMNS, CertificationResult
 
 _NEEDED = LOG_COLUMNS[:4]
@@ -17,23 +17,16 @@ def read_log(path: Path, name: str | None = None) -> CertificationResult:
     import pandas as pd
 
     name = name or path.name
-    try:
-        table = pd.read_csv(path, sep=None, engine="python", dtype=str, encoding="utf-8-sig", skipinitialspace=True)
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"{name} is neither a saved result nor a certification log in UTF-8: {error}") from error
-    table = table.rename(columns=lambda column: str(column).strip().lower()).dropna(how="all")
+    refusal = f"{name} is neither a saved result nor a certification log"
+    table = read_table(path, refusal).rename(columns=str.lower)
     if missing := [column for column in _NEEDED if column not in table]:
-        raise InputError(
-            f"{name} is neither a saved result nor a certification log: its first line names no {missing[0]} column."
-        )
-    if table.empty or (not isinstance(table.index, pd.RangeIndex) and table.index.dtype != int):
-        raise InputError(f"{name} has no rows, or rows with more cells than its first line.")
+        raise InputError(f"{refusal}: its first line names no {missing[0]} column.")
     # A row that a killed run cut short has its radius cut too, and shows it by lacking the cells after.
     numbers = table[list(_NEEDED)].apply(pd.to_numeric, errors="coerce")
     classes = numbers[["label", "predict"]]
     is_sound = (numbers["radius"].between(0, 1e9)) & (classes % 1 == 0).all(axis=1) & (numbers["idx"] % 1 == 0)
     is_sound &= numbers["label"].between(0, _MOST_CLASSES) & numbers["predict"].between(-1, _MOST_CLASSES)
-    is_sound &= table.dropna(axis=1, how="all").iloc[:, -1].notna() & ~numbers["idx"].duplicated()
+    is_sound &= table.iloc[:, -1].notna() & ~numbers["idx"].duplicated()
     if not is_sound.all():
         row = ", ".join(f"{column} {value}" for column, value in table[~is_sound].iloc[0][list(_NEEDED)].items())
         raise InputError(f"{name} has a row that is cut short, repeated, or not numbers with a decimal point: {row}.")

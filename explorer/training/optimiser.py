@@ -1,5 +1,6 @@
 """Turning a loss into new weights."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -53,21 +54,26 @@ class Optimiser:
             self.scaler.step(part)
         self.scaler.update()
 
-    def state(self) -> dict[str, Tensor]:
-        """A copy of the momenta. The loss scale is left out, as it finds its level within a few steps."""
-        return {
-            f"{number}.{index}.{name}": value.detach().to("cpu", copy=True)
-            for number, part in enumerate(self.parts)
-            for index, values in part.state_dict()["state"].items()
-            for name, value in values.items()
-        }
 
-    def restore(self, state: dict[str, Tensor]) -> None:
-        for key, value in state.items():
-            number, index, name = key.split(".")
-            part = self.parts[int(number)]
-            weight = [each for group in part.param_groups for each in group["params"]][int(index)]
-            part.state[weight][name] = torch.empty_like(weight).copy_(value) if name != "step" else value.clone()
+def stored_momenta(optimisers: Sequence[torch.optim.Optimizer]) -> dict[str, Tensor]:
+    """A copy of their state. A loss scale is left out, as it finds its level within a few steps."""
+    return {
+        f"{number}.{index}.{name}": value.detach().to("cpu", copy=True)
+        for number, optimiser in enumerate(optimisers)
+        for index, values in optimiser.state_dict()["state"].items()
+        for name, value in values.items()
+    }
+
+
+def restore_momenta(optimisers: Sequence[torch.optim.Optimizer], stored: dict[str, Tensor]) -> None:
+    weights = [[each for group in optimiser.param_groups for each in group["params"]] for optimiser in optimisers]
+    for key, value in stored.items():
+        number, index, name = key.split(".")
+        weight = weights[int(number)][int(index)]
+        # In the weight's own layout, as that decides the order of sums.
+        optimisers[int(number)].state[weight][name] = (
+            value.clone() if name == "step" else torch.empty_like(weight).copy_(value)
+        )
 
 
 def _as_matrix(weight: Tensor) -> Tensor:

@@ -1,6 +1,10 @@
 """The images and the network with which training starts."""
 
-from typing import Any
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
 
 import torch
 
@@ -10,17 +14,35 @@ from explorer.core.errors import InputError
 from explorer.core.pipeline import private_copy
 from explorer.data.image_set import ImageSet
 from explorer.data.load import load_for_fitting
+from explorer.models.cells import checked_design
 from explorer.models.load import ModelSource, load_model
 from explorer.models.networks import build_network
 from explorer.training.settings import ARCHITECTURES
 from explorer.training.split import class_count_of
 
-Architecture = ModelSource
+Architecture = ModelSource | Mapping[str, Any]
+
+
+def is_new(architecture: Architecture) -> bool:
+    """Whether it is a network to build, and not a model to start from."""
+    is_json = isinstance(architecture, str | os.PathLike) and Path(architecture).suffix.lower() == ".json"
+    return is_json or isinstance(architecture, Mapping) or architecture in ARCHITECTURES
+
+
+def _design_in(source: Any) -> dict[str, Any]:
+    try:
+        return checked_design(
+            source if isinstance(source, Mapping) else json.loads(Path(source).expanduser().read_bytes())
+        )
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"Could not read {source} as JSON: {error}.") from error
 
 
 def images_to_learn(source: Any, architecture: Architecture, device: str | None) -> tuple[ImageSet, Classifier | None]:
     """The images, and the model that they were fitted to where the architecture is one."""
-    given = None if architecture in ARCHITECTURES else load_model(architecture, device=device)
+    given = None if is_new(architecture) else load_model(cast(ModelSource, architecture), device=device)
     if given is not None and given.given_classes is None:
         # A network that was given no names learns those of the images.
         source = load_for_fitting(source)
@@ -35,12 +57,13 @@ def untrained_model(architecture: Architecture, images: ImageSet, width: int | N
         raise InputError("width is for small-resnet only.")
     if isinstance(architecture, Classifier):
         return _copy_of(architecture, images)
-    name = str(architecture)
+    name = str(architecture) if architecture in ARCHITECTURES else "cells"
     channels, *size = images.images.shape[1:]
     if min(size) < (smallest := 12 if name == "small-cnn" else 8):
         raise InputError(f"{name} needs images of at least {smallest}x{smallest} pixels.")
     blueprint = {"architecture": name, "channels": channels, "size": size, "class_count": class_count_of(images)}
     blueprint |= {} if width is None else {"width": width}
+    blueprint |= {"design": _design_in(architecture)} if name == "cells" else {}
     std, mean = torch.std_mean(images.images, dim=(0, 2, 3))
     spec = InputSpec(channels, size, mean.tolist(), std.clamp_min(0.01).tolist())
     network, chosen = build_network(blueprint), choose_device(device)

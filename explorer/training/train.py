@@ -18,6 +18,7 @@ from explorer.core.progress import Progress, Run, finish
 from explorer.core.resume import check_same_run, checkpointed
 from explorer.core.storage import PathLike
 from explorer.training.learner import Learner
+from explorer.training.optimiser import restore_momenta, stored_momenta
 from explorer.training.result import TrainingResult
 from explorer.training.settings import ARCHITECTURES, TrainSettings
 from explorer.training.split import split_off_validation, without
@@ -44,7 +45,8 @@ def train(
     Args:
         images: Labelled images, as for `load_images`. Of a source with splits, the train split.
         method: "standard", "gaussian", "fast", "pgd", "trades", "mixed-pgd", "alp", "clp" or "logit-squeezing".
-        architecture: "small-resnet", "small-vit", "small-cnn", or any model, of which a copy is trained.
+        architecture: "small-resnet", "small-vit", "small-cnn"; a search's `design`, or its JSON file; or any
+            model, of which a copy is trained.
         exclude: Images to keep out of the run, such as a test set that overlaps `images`.
         checkpoint: A file that is written after every epoch. The same call goes on from it.
         options: The other fields of `TrainSettings`, such as `eps`, `pairing_weight` and `sigma`.
@@ -88,7 +90,7 @@ def run_training(
     if earlier is not None:
         check_same_run(earlier, latest.settings, same_inputs=earlier.start_hash == latest.start_hash)
         model.network.load_state_dict(earlier.network_weights())
-        learner.optimiser.restore(earlier.momenta)
+        restore_momenta(learner.optimiser.parts, earlier.momenta)
         latest = _with_model(earlier, model, about)
 
     def progress(done: float, *, is_milestone: bool = False) -> Progress[TrainingResult]:
@@ -109,7 +111,7 @@ def run_training(
             warning = f"Accuracy under PGD collapsed in epoch {epoch}, so the epoch before is kept."
             return replace(latest, warnings=[*latest.warnings, warning], finished=True, momenta={})
         finished = epoch == settings.epochs
-        momenta = {} if finished else learner.optimiser.state()
+        momenta = {} if finished else stored_momenta(learner.optimiser.parts)
         latest = _with_model(replace(latest, kept_epoch=epoch, finished=finished, momenta=momenta), model, about)
         yield progress(epoch, is_milestone=not finished)
     return latest

@@ -167,22 +167,25 @@ def test_defend_shows_claim_and_rebuttal_and_a_trained_model_joins_the_menu(page
     see(page, "Reverse attack, 10 steps, L∞ ≤ 0.1")
 
 
-def test_search_runs_live_beside_the_sliders_and_can_be_cancelled(page):
+def test_search_replays_runs_live_beside_the_sliders_and_can_be_cancelled(page):
     click(page, "tab", "Search")
-    see(page, "Recorded run: 141 of 141")
+    see(page, "141 of 141 evaluations; 1^30 of 9^30")
+    page.get_by_role("slider").nth(3).press("Home")
+    see(page, "1 of 141 evaluations; 9^30 of 9^30")
     click(page, "button", "Search on MNIST")
     see(page, re.compile(r"Searching: \d+%, about .* left"))
     click(page, "tab", "Attack")
     page.get_by_role("slider").nth(0).press("ArrowLeft")
     see(page, "PGD-20, L∞ ≤ 7.5/255")
     click(page, "tab", "Search")
-    see(page, re.compile(r"Live run: [1-9]\d of 141"))
+    see(page, re.compile(r"[1-9]\d of 141 evaluations; \d\^6 of"))
     click(page, "button", "Cancel")
     see(page, "Cancelled. What was finished is shown.")
-    wait_for_plot(page, "reward", "([rewards]) => rewards.length >= 10 && rewards.length < 141")
-    page.get_by_role("slider").nth(3).press("Home")
-    click(page, "button", "Search on MNIST")
-    see(page, "Live run: 53 of 53 evaluations; 1 of 531,441")
+    wait_for_plot(page, "reward", "curves => curves.some(each => each.length >= 10 && each.length < 141)")
+    click(page, "button", "Known arms")
+    see(page, "as published keeps the arm")
+    choose(page, "Rule", "Anti-bandit, tuned")
+    see(page, "tuned keeps the arm")
 
 
 def test_uploads_and_errors(page):

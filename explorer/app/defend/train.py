@@ -3,7 +3,7 @@
 import hashlib
 import io
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import panel as pn
 import panel_material_ui as pmui
@@ -21,6 +21,7 @@ from explorer.core.classifier import Classifier
 from explorer.core.progress import Run
 from explorer.core.resume import checkpointed
 from explorer.data.load import load_for_fitting
+from explorer.nas.result import SearchResult
 from explorer.plots import cards, curves
 from explorer.training.card import describe_card, validation_count
 from explorer.training.result import TrainingResult
@@ -28,6 +29,7 @@ from explorer.training.settings import ARCHITECTURES, TrainSettings, applies
 from explorer.training.train import run_training
 
 _SIDEBAR_MODEL = "the sidebar's model"
+_SEARCHED = "the Search page's"
 _DIGITS = "mnist-sample"
 _NUMBERS = {
     "eps": "Budget ε",
@@ -51,7 +53,7 @@ class TrainSection(Page):
         self.upload = upload_button(
             "Upload a set", description="Labelled images, as .npz or Parquet.", accept=".npz,.parquet"
         )
-        self.architecture = menu("Architecture", [*ARCHITECTURES, _SIDEBAR_MODEL], value="small-cnn")
+        self.architecture = menu("Architecture", [*ARCHITECTURES, _SEARCHED, _SIDEBAR_MODEL], value="small-cnn")
         self.method = option_menu(TrainSettings, "method", "Method")
         self.epochs = number_field(TrainSettings, "epochs", "Epochs", width=80)
         self.fields: dict[str, Any] = {
@@ -120,6 +122,8 @@ class TrainSection(Page):
         if architecture == _SIDEBAR_MODEL:
             architecture = workspace.open_model(workspace.view.model)
             identity = architecture.weights_hash()
+        elif architecture == _SEARCHED:
+            identity = architecture = workspace.design or cast(SearchResult, catalog.recorded("search-mnist")).design
         # Named by all that decides the run, so that only the same images and options find it again.
         key = hashlib.sha256(f"{images.content_hash()} {identity} {settings}".encode()).hexdigest()[:32]
         checkpoint = user_cache_path("robustness-explorer") / "training" / f"{key}.safetensors"

@@ -1,0 +1,1 @@
+"""The Search page, a file for each section."""

@@ -1,0 +1,59 @@
+"""A bandit whose arms are known, which answers at once to its sliders."""
+
+import panel as pn
+
+from explorer.app.live_plot import LivePlot
+from explorer.app.page import Page
+from explorer.app.scheduler import Lane
+from explorer.app.task import Task
+from explorer.app.widgets import html_pane, menu, option_slider, row
+from explorer.app.workspace import Workspace
+from explorer.nas.result import RULE_NAMES, SearchResult
+from explorer.nas.search import run_search
+from explorer.nas.settings import SearchSettings
+from explorer.nas.toy import Toy
+from explorer.plots import bandit, cards, cells
+
+
+class ToySection(Page):
+    title = "Known arms"
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.controls = {
+            "rule": menu("Rule", {RULE_NAMES[each]: each for each in ("published", "tuned")}, align="center"),
+            "rounds": option_slider(SearchSettings, "rounds", "Rounds T", end=10),
+            "smoothing": option_slider(SearchSettings, "smoothing", "Lambda", value=0.7, start=0.05, step=0.05),
+            "exploration": option_slider(SearchSettings, "exploration", "Exploration", value=1, end=1, step=0.01),
+            "noise": option_slider(SearchSettings, "noise", "Reward noise", value=0.05, end=0.2, step=0.01),
+            "seed": option_slider(SearchSettings, "seed", "Seed", start=0, end=20),
+        }
+        self.task = Task(Lane.QUICK, "Searching")
+        self.bands: LivePlot | None = None
+        self.state, self.table = html_pane(), html_pane(sizing_mode=None, width=470)
+        self._plots, widgets = row(self.table), list(self.controls.values())
+        self.layout = pn.Column(
+            row(*widgets[:3]), row(*widgets[3:]), self.task, self.state, self._plots, sizing_mode="stretch_width"
+        )
+        for widget in widgets:
+            widget.param.watch(self.refresh, "value")
+
+    def draw(self) -> None:
+        options = {name: widget.value for name, widget in self.controls.items()}
+        self.controls["smoothing"].disabled = is_tuned = options["rule"] == "tuned"
+        settings = SearchSettings.of(**options | ({"smoothing": None} if is_tuned else {}), baselines=True)
+        self.task.start(run_search(Toy(settings), settings), self._show)
+
+    def _show(self, result: SearchResult) -> None:
+        figure = bandit.edge_bands(result, "arm")
+        if self.bands is None:
+            self.bands = LivePlot(figure)
+            self._plots.insert(0, self.bands)
+        else:
+            self.bands.draw(figure)
+        others = (f"{RULE_NAMES[rule]}: {each['true_reward']:.2f}." for rule, each in result.baselines.items())
+        outcome = f"{result.rule_name} keeps the arm with mean {result.true_reward:.2f}; the best has 0.60."
+        self.state.object = cards.paragraph(outcome, "heading") + cards.paragraph(
+            f"With as many evaluations: {' '.join(others)}"
+        )
+        self.table.object = cells.edge_table(result, "arm")
