@@ -12,6 +12,10 @@ from explorer.core.storage import PathLike
 R = TypeVar("R", bound=Result)
 
 
+class _OtherRun(InputError):
+    pass
+
+
 def checkpointed(start: Callable[[R | None], Run[R]], kind: type[R], path: PathLike | None) -> Run[R]:
     """Run `start(earlier)`, where `earlier` is what the file holds, and save at each milestone and at the end."""
     if path is None:
@@ -23,6 +27,10 @@ def checkpointed(start: Callable[[R | None], Run[R]], kind: type[R], path: PathL
             if progress.is_milestone and progress.so_far is not None:
                 progress.so_far().save(path)
             yield progress
+    except _OtherRun as error:
+        raise InputError(
+            f"The checkpoint {path} is from a run with {error}. Delete it, or name another file."
+        ) from None
     except StopIteration as end:
         end.value.save(path)
         return end.value
@@ -31,5 +39,4 @@ def checkpointed(start: Callable[[R | None], Run[R]], kind: type[R], path: PathL
 def check_same_run(earlier: Result, settings: dict[str, object], *, same_inputs: bool) -> None:
     changed = [f"{name}={value}" for name, value in earlier.settings.items() if settings.get(name) != value]
     if changed or not same_inputs:
-        difference = ", ".join(changed) or "other images or another model"
-        raise InputError(f"The checkpoint is from a run with {difference}. Delete it, or name another file.")
+        raise _OtherRun(", ".join(changed) or "other images or another model")

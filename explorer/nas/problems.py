@@ -70,6 +70,10 @@ class FunctionProblem(Problem):
         )
 
 
+def _plain(name: str) -> str:
+    return name.lower().replace(" ", "_")
+
+
 class Rewards:
     """A table with a row for each architecture. Its edges are the columns named edge_…, or else those of text."""
 
@@ -81,6 +85,7 @@ class Rewards:
         self.edges = [each for each in table if "edge" in each.lower()] or [
             each for each in table if numbers[each].isna().all()
         ]
+        column = next((each for each in (column, *table) if each in table and _plain(each) == _plain(column)), column)
         if column not in table or not self.edges:
             raise InputError(
                 f"{path} needs columns of operations and a column {column!r}; reward= names another. "
@@ -94,7 +99,8 @@ class Rewards:
         if not len(table) == len(self.values) == len(self.operations) ** len(self.edges):
             raise InputError(
                 f"{path} must list each of its {len(self.operations)}^{len(self.edges)} architectures once. "
-                f"It has {len(table):,} rows, of which {len(self.values):,} differ."
+                f"It has {len(table):,} rows, of which {len(self.values):,} differ, with the operations "
+                f"{self.operations[:20]}."
             )
 
 

@@ -150,9 +150,12 @@ class _Tally:
     def snapshot(self) -> Callable[[], CertificationResult]:
         """Builds the result as it stands now, even if it is called later from another thread."""
         rows: dict[str, Any] = {name: column[: self.reached].clone() for name, column in self.columns.items()}
+        shared = self.inputs.shared_fields(self.settings, self.reached)
+        if unsettled := int((~rows["settled"]).sum()):
+            shared["warnings"].append(f"Stopped with {unsettled:,} images undecided. They count for what is proven.")
         return partial(
             CertificationResult,
-            **self.inputs.shared_fields(self.settings, self.reached),
+            **shared,
             **rows,
             image_count=len(self.settled),
             decide_at=self.decide_at,

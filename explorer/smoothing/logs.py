@@ -29,7 +29,7 @@ def read_log(path: Path, name: str | None = None) -> CertificationResult:
     is_sound &= table.iloc[:, -1].notna() & ~numbers["idx"].duplicated()
     if not is_sound.all():
         row = ", ".join(f"{column} {value}" for column, value in table[~is_sound].iloc[0][list(_NEEDED)].items())
-        raise InputError(f"{name} has a row that is cut short, repeated, or not numbers with a decimal point: {row}.")
+        raise InputError(f"{name} has a row that is cut short or repeated, or a cell that is no plain number: {row}.")
     predictions = torch.tensor(numbers["predict"].tolist()).long()
     return CertificationResult(
         settings={},
