@@ -117,7 +117,7 @@ causes_imagenet() {
 }
 
 search_mnist() {
-    record search-mnist search mnist-sample --preset small --baselines
+    record search-mnist search mnist-sample --preset small
 }
 
 search_cifar10() {
@@ -136,7 +136,8 @@ everything() {
     defences_mnist
     defences_cifar10
     sweep alp --limit 15000 --steps 8 --epochs 3
-    for method in clp logit-squeezing; do sweep "$method" --epochs 6; done
+    sweep clp --limit 15000 --epochs 8
+    sweep logit-squeezing --epochs 6
     causes_cifar10
     causes_imagenet
     search_mnist

@@ -1,6 +1,7 @@
 """Two attacks that know about the reversal. Both carry on from `starts`, an attack on the base model."""
 
 from collections import deque
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -10,11 +11,12 @@ from explorer.attacks.smallest import annealed
 from explorer.core.ball import Ball, per_image
 from explorer.core.descent import Position, descend, fixed_steps
 from explorer.core.draws import image_streams
+from explorer.core.runner import input_gradient
 from explorer.core.scores import margin
 from explorer.data.inputs import Chunk, ChunkWork
 from explorer.reversal.reverser import Reverser
 from explorer.reversal.settings import HonestySettings
-from explorer.reversal.views import draw_views
+from explorer.reversal.views import draw_views, make_views
 
 # The authors' weight on the consistency loss, and their number of views.
 _CONSISTENCY_WEIGHT, _AWARE_VIEWS = 10, 2
@@ -41,6 +43,7 @@ def defence_aware(reverser: Reverser, settings: HonestySettings, starts: Tensor,
 def through_reversal(reverser: Reverser, settings: HonestySettings, starts: Tensor, chunk: Chunk) -> ChunkWork:
     """BPDA with EOT (Croce et al., 2022): the mean gradient at several real reversals of each point.
 
+    An anchored reversal follows its views, which BPDA alone would not see, so they are attacked as well.
     It leaves an image once every one of those reversals is wrong.
     """
     assert settings.eps is not None
@@ -60,6 +63,8 @@ def through_reversal(reverser: Reverser, settings: HonestySettings, starts: Tens
         better = broken[rows] | (margins.mean(0) < best_margin[rows])
         best[rows] = torch.where(per_image(better), points, best[rows])
         best_margin[rows] = torch.where(better, margins.mean(0), best_margin[rows])
+        if settings.anchored:
+            gradient += _harm_to_views(reverser, points.repeat(copies, 1, 1, 1), labels, draws)
         return gradient.unflatten(0, (copies, -1)).mean(0)
 
     path = descend(
@@ -75,3 +80,16 @@ def through_reversal(reverser: Reverser, settings: HonestySettings, starts: Tens
     for done, _ in enumerate(path):
         yield done / steps
     return {"images": best}
+
+
+def _harm_to_views(reverser: Reverser, points: Tensor, labels: Tensor, streams: Sequence[torch.Generator]) -> Tensor:
+    """The gradient of the label's margin on one random view of each point."""
+    draws = draw_views(streams, 1)
+
+    def differentiate(rows: slice) -> tuple[Tensor]:
+        with torch.enable_grad():
+            batch = points[rows].detach().requires_grad_()
+            logits = reverser.runner(make_views(batch, draws[rows], reverser.style))
+            return (input_gradient(margin(logits, labels[rows]), batch),)
+
+    return reverser.runner.in_batches(differentiate, len(points))[0]

@@ -41,6 +41,7 @@ class NetworksSection(Page):
         self.rule = option_menu(SearchSettings, "rule", "Rule")
         self.rounds = option_slider(SearchSettings, "rounds", "Rounds T", end=6)
         self.seed = option_slider(SearchSettings, "seed", "Seed", start=0, end=20)
+        self.baselines = pmui.Checkbox(label="Baselines too", size="small", align="center")
         start = pmui.Button(label="Search on MNIST", align="center", on_click=self._start)
         self.save = pmui.FileDownload(
             callback=self._as_json,
@@ -63,7 +64,7 @@ class NetworksSection(Page):
             row(self.bands, self.table),
             row(self.graph, self.rewards, self.space),
             self.key,
-            row(self.rule, self.rounds, self.seed, start),
+            row(self.rule, self.rounds, self.seed, self.baselines, start),
             self.task,
             self.notes,
             sizing_mode="stretch_width",
@@ -72,7 +73,9 @@ class NetworksSection(Page):
         self.overview.param.watch(self._edge_chosen, "selected")
 
     def _start(self, _: Any) -> None:
-        settings = SearchSettings(rule=self.rule.value, rounds=self.rounds.value, seed=self.seed.value)
+        settings = SearchSettings(
+            rule=self.rule.value, rounds=self.rounds.value, seed=self.seed.value, baselines=self.baselines.value
+        )
         run = run_search("mnist-sample", settings, self.workspace.view.device)
         self.task.start(run, self.runs.show_live, on_partial=self.runs.show_live)
 

@@ -29,11 +29,17 @@ class ToySection(Page):
             "seed": option_slider(SearchSettings, "seed", "Seed", start=0, end=20),
         }
         self.task = Task(Lane.QUICK, "Searching")
-        self.bands: LivePlot | None = None
-        self.state, self.table = html_pane(), html_pane(sizing_mode=None, width=470)
-        self._plots, widgets = row(self.table), list(self.controls.values())
+        self.plots: list[LivePlot] = []
+        self.state, self.key, self.table = html_pane(), html_pane(), html_pane(sizing_mode=None, width=470)
+        self._rows, widgets = (row(self.table), row()), list(self.controls.values())
         self.layout = pn.Column(
-            row(*widgets[:3]), row(*widgets[3:]), self.task, self.state, self._plots, sizing_mode="stretch_width"
+            row(*widgets[:3]),
+            row(*widgets[3:]),
+            self.task,
+            self.state,
+            *self._rows,
+            self.key,
+            sizing_mode="stretch_width",
         )
         for widget in widgets:
             widget.param.watch(self.refresh, "value")
@@ -45,12 +51,14 @@ class ToySection(Page):
         self.task.start(run_search(Toy(settings), settings), self._show)
 
     def _show(self, result: SearchResult) -> None:
-        figure = bandit.edge_bands(result, "arm")
-        if self.bands is None:
-            self.bands = LivePlot(figure)
-            self._plots.insert(0, self.bands)
-        else:
-            self.bands.draw(figure)
+        figures = bandit.edge_bands(result, "arm", height=260), bandit.reward_curves(result, height=200)
+        for plot, figure in zip(self.plots, figures, strict=False):
+            plot.draw(figure)
+        if not self.plots:
+            self.plots = [LivePlot(each) for each in figures]
+            for place, plot in zip(self._rows, self.plots, strict=True):
+                place.insert(0, plot)
+        self.key.object = cards.legend(bandit.reward_key(result))
         others = (f"{RULE_NAMES[rule]}: {each['true_reward']:.2f}." for rule, each in result.baselines.items())
         outcome = f"{result.rule_name} keeps the arm with mean {result.true_reward:.2f}; the best has 0.60."
         self.state.object = cards.paragraph(outcome, "heading") + cards.paragraph(
