@@ -68,6 +68,7 @@ class ReversalComparison(Result):
             "CW-20 is PGD on the margin, as in the paper. evaluate stops at the first flip, which flatters a reversal.",
             f"The last two rows, {settings['adaptive_steps']} steps each and BPDA with EOT {settings['eot']}, are "
             "upper bounds: a longer attack may do better. Their no-reversal figure is evaluate's on the same images.",
+            "The paper's defence-aware loss can outweigh the label, and is then weaker than plain PGD.",
         ]
 
     def summary(self) -> list[str]:

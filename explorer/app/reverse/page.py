@@ -10,6 +10,6 @@ class ReversePage(SectionedPage):
     introduction = (
         "An attacked image disagrees with its own mirrored crops. The reverse attack (Mao et al., 2021) lowers that "
         "disagreement, the consistency loss, without knowing the label. The table also tries an attacker who knows "
-        "about the reversal, and the last two rows are the ones that count."
+        "about the reversal, and the lowest reversed accuracy is the one that counts."
     )
     sections = [ReplaySection, TableSection]  # noqa: RUF012
