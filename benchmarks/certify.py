@@ -19,7 +19,7 @@ from explorer.smoothing.bounds import radius
 from explorer.smoothing.rule import Rule
 
 SIGMA, DRAWS, ALPHA, RADII = 0.25, 100_000, 0.001, (0, 0.25, 0.5, 0.75)
-ART_IMAGES, OUR_IMAGES, CHECKED_IMAGES = 5, 100, 8
+ART_IMAGES, OUR_IMAGES, CHECKED_IMAGES = 5, 60, 6
 
 
 def compare_time(model: Classifier, images: ImageSet) -> None:

@@ -77,10 +77,15 @@ black_box_mnist() {
         --differences forward --epochs 1 --batch-size 16 --denoiser-epochs 0
 }
 
+denoiser_cifar10() {
+    black_box cifar10 1-fo --estimator first-order --depth 7 --width 96 --fold 4 --epochs 6 --batch-size 128 \
+        --optimiser muon --learning-rate 0.01
+    cp cifar10-1-fo.safetensors "$root/assets/defences/cifar10-denoised.safetensors"
+}
+
 black_box_cifar10() {
     black_box cifar10 0-plain
-    black_box cifar10 1-fo --estimator first-order --limit 25000 --depth 6 --width 32 --epochs 2 --learning-rate 0.003
-    cp cifar10-1-fo.safetensors "$root/assets/defences/cifar10-denoised.safetensors"
+    denoiser_cifar10
     black_box cifar10 2-zo-ae-cge --estimator cge --differences forward --limit 20000 --batch-size 16 --query-budget 200000
     cp cifar10-2-zo-ae-cge.safetensors "$root/assets/defences/cifar10-zo-denoised.safetensors"
 }

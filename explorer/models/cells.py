@@ -73,8 +73,9 @@ class CellNetwork(nn.Module):
             width *= stride
             self.cells.append(Cell(channels, width, nodes, stride, in_order))
             channels = nodes * width
-        pool = nn.AdaptiveAvgPool2d(1) if grid == 1 else nn.AdaptiveMaxPool2d(grid)
-        self.head = nn.Sequential(nn.ReLU(), pool, nn.Flatten(), nn.Linear(grid**2 * channels, class_count))
+        # The paper's global mean takes many epochs to learn from; a grid, normalised, takes few.
+        pool = [nn.AdaptiveAvgPool2d(1)] if grid == 1 else [nn.AdaptiveMaxPool2d(grid), nn.BatchNorm2d(channels)]
+        self.head = nn.Sequential(nn.ReLU(), *pool, nn.Flatten(), nn.Linear(grid**2 * channels, class_count))
         self.edge_count = len(candidates)
 
     def forward(self, images: Tensor, choice: Sequence[int] | None = None) -> Tensor:

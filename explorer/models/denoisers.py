@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.pipeline import Pipeline
@@ -19,18 +20,23 @@ PAPER_ENCODERS: dict[tuple[int, ...], Layers] = {
 
 
 class DnCNN(nn.Sequential):
-    """Zhang et al. (2017). It predicts the noise, and starts as the identity."""
+    """Zhang et al. (2017). It predicts the noise, and starts as the identity.
 
-    def __init__(self, channels: int, depth: int, width: int) -> None:
+    With `fold`, it works on squares of that many pixels a side, as FFDNet does, and so sees further for less.
+    """
+
+    def __init__(self, channels: int, depth: int, width: int, fold: int) -> None:
+        channels *= fold**2
         layers: list[nn.Module] = [nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True)]
         for _ in range(depth - 2):
             layers += [nn.Conv2d(width, width, 3, padding=1, bias=False), nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
         last = nn.Conv2d(width, channels, 3, padding=1, bias=False)
         nn.init.zeros_(last.weight)
         super().__init__(*layers, last)
+        self.fold = fold
 
     def forward(self, noisy: Tensor) -> Tensor:
-        return noisy - super().forward(noisy)
+        return noisy - F.pixel_shuffle(super().forward(F.pixel_unshuffle(noisy, self.fold)), self.fold)
 
 
 def halving_encoder(size: Sequence[int], latent: int) -> Layers:
@@ -49,7 +55,7 @@ class Defence(nn.Module):
         super().__init__()
         self.blueprint = blueprint
         channels, *size = blueprint["shape"]
-        self.denoiser = DnCNN(channels, blueprint["depth"], blueprint["width"])
+        self.denoiser = DnCNN(channels, blueprint["depth"], blueprint["width"], blueprint.get("fold", 1))
         down: list[nn.Module] = []
         up: list[nn.Module] = []
         for width, kernel, stride, padding in blueprint["encoder"]:

@@ -19,7 +19,7 @@ _SIZES = (
 )
 _PRESETS = {
     "demo": (2, 2, 12, 2, 3, 400, 6, 48, 256),
-    "small": (3, 4, 8, 2, 3, 400, 5, 48, 192),
+    "small": (2, 4, 8, 2, 3, 2000, 12, 48, 256),
     # With no number of updates, each architecture trains for an epoch.
     "paper": (6, 4, 16, 1, 1, 0, None, 512, 5000),
 }

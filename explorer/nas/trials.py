@@ -36,6 +36,7 @@ class Trials(Problem):
         )
         self.edges, self.operations = edge_names(sizes["cells"], sizes["nodes"]), list(OPERATIONS)
         self.sizes = {"width": sizes["channels"], "stem_stride": sizes["stem_stride"], "head_grid": sizes["head_grid"]}
+        self.is_papers = settings.preset == "paper"
         self.batch_size, self.warmup = sizes["batch_size"], sizes["warmup"]
         self.updates = settings.updates or max(1, len(self.training) // self.batch_size)
         self.details = {"eps": self.attack.eps, "validation_count": held_out}
@@ -57,7 +58,12 @@ class Trials(Problem):
                 layer.running_mean = layer.running_var = layer.num_batches_tracked = None
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.weights = list(self.network.parameters())
-        self.optimiser = torch.optim.SGD(self.weights, 0.025, momentum=0.9, weight_decay=3e-4, foreach=True)
+        # Each operation is updated only now and then, which Adam copes with in far fewer batches than the paper's SGD.
+        self.optimiser = (
+            torch.optim.SGD(self.weights, 0.025, momentum=0.9, weight_decay=3e-4, foreach=True)
+            if self.is_papers
+            else torch.optim.Adam(self.weights, 0.004, foreach=True)
+        )
         if state:
             weights, momenta = (
                 {name.removeprefix(kind): state[name] for name in state if name.startswith(kind)}

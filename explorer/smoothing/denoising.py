@@ -39,7 +39,9 @@ class Task:
 def new_defence(shape: tuple[int, ...], settings: RobustifySettings) -> Defence:
     encoder = PAPER_ENCODERS.get(shape) if settings.preset == "paper" else None
     encoder = encoder or halving_encoder(shape[1:], settings.latent)
-    blueprint = {"shape": list(shape), "depth": settings.depth, "width": settings.width}
+    blueprint = {"shape": list(shape), "depth": settings.depth, "width": settings.width, "fold": settings.fold}
+    if any(side % settings.fold for side in shape[1:]):
+        raise InputError(f"fold must divide the images' sides, {shape[1]} and {shape[2]}.")
     with global_draws(stream(settings.seed, "defence")):
         return Defence(blueprint | {"encoder": [list(each) for each in encoder] if settings.autoencoder else []})
 
@@ -105,7 +107,7 @@ class DefenceTrainer:
     def _stage(self, name: str, learner: nn.Module, step: Step, count: int) -> Iterator[float]:
         self.defence.requires_grad_(False).eval()
         learner.requires_grad_().train()
-        optimiser = Optimiser(learner, "adamw", self.settings.learning_rate, scales_loss=False)
+        optimiser = Optimiser(learner, self.settings.optimiser, self.settings.learning_rate, scales_loss=False)
         for first in range(0, count, self.steps_per_epoch):
             started, losses = time.perf_counter(), []
             order = torch.randperm(len(self.images), generator=self.draws, device=self.images.device)

@@ -67,11 +67,13 @@ class RobustifySettings(EstimatorSettings):
     latent: int = option(192, "About how many numbers that latent has.", low=1)
     depth: int | None = option(None, "Convolutions of the DnCNN: 4; 17 for paper.", low=2)
     width: int | None = option(None, "Their channels: 16; 64 for paper.", low=1)
+    fold: int = option(1, "The DnCNN takes squares of this many pixels a side as one.", low=1)
+    optimiser: str = option("adamw", "muon learns faster, at a learning_rate near 0.02.", of=("adamw", "muon"))
     epochs: int | None = option(None, "Passes over the images: 2; 200 for paper.", low=1)
     autoencoder_epochs: int | None = option(None, "Passes that first train the autoencoder: 5; 600 for paper.", low=1)
     denoiser_epochs: int | None = option(None, "Passes that first train the denoiser by MSE: 1; 0 for paper.", low=0)
     batch_size: int | None = option(None, "Images in each update: 32; 256 for paper.", low=2)
-    learning_rate: float | None = option(None, "AdamW's peak rate: 0.005; 0.001 for paper.", low=0)
+    learning_rate: float | None = option(None, "The peak rate: 0.005; 0.001 for paper.", low=0)
     query_budget: int | None = option(None, "The most queries to make. Training is shortened to fit.", low=0)
 
     def __post_init__(self) -> None:

@@ -169,9 +169,9 @@ def test_defend_shows_claim_and_rebuttal_and_a_trained_model_joins_the_menu(page
 
 def test_search_replays_runs_live_beside_the_sliders_and_can_be_cancelled(page):
     click(page, "tab", "Search")
-    see(page, "141 of 141 evaluations; 1^30 of 9^30")
+    see(page, "141 of 141 evaluations; 1^20 of 9^20")
     page.get_by_role("slider").nth(3).press("Home")
-    see(page, "1 of 141 evaluations; 9^30 of 9^30")
+    see(page, "1 of 141 evaluations; 9^20 of 9^20")
     click(page, "button", "Search on MNIST")
     see(page, re.compile(r"Searching: \d+%, about .* left"))
     click(page, "tab", "Attack")
