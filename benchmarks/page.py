@@ -34,6 +34,37 @@ def slider_times(page: Page, moves: int = 15) -> str:
     return f"median {median(times):.0f} ms, worst {max(times):.0f} ms of {moves}"
 
 
+def first_curve_time(page: Page) -> str:
+    page.get_by_role("tab", name="Certify").click()
+    page.get_by_text("Mean radius").wait_for()
+    page.wait_for_timeout(1500)
+    start = time.perf_counter()
+    page.get_by_role("button", name="Certify the images").click()
+    page.get_by_role("row", name="Live: ").wait_for()
+    seconds = time.perf_counter() - start
+    page.get_by_role("button", name="Cancel").click()
+    return f"First live certified curve: {seconds:.1f} s"
+
+
+def intervention_times(page: Page) -> str:
+    """On DeiT-Tiny, from a click on a patch to the new class bars."""
+    page.get_by_role("combobox", name="Model").first.click()
+    page.locator("li").get_by_text("timm/deit_tiny").click()
+    page.get_by_role("tab", name="Causes").click()
+    page.get_by_role("button", name="By hand").click()
+    page.locator('[data-patch="195"]').wait_for()
+    page.get_by_text("Click a patch of the map").wait_for()
+    root, times = page.get_by_text("0 repaired").evaluate_handle("each => each.getRootNode()"), []
+    for patch in range(10):
+        page.locator(f'[data-patch="{15 * patch}"]').hover()
+        page.mouse.down()
+        start = time.perf_counter()
+        page.mouse.up()
+        page.wait_for_function("([text, root]) => root.textContent.includes(text)", arg=[f"{patch + 1} repaired", root])
+        times.append(1000 * (time.perf_counter() - start))
+    return f"An intervention on DeiT-Tiny: median {median(times):.0f} ms, worst {max(times):.0f} ms of 10"
+
+
 if __name__ == "__main__":
     with serving() as url, browsing() as browser:
         openings = []
@@ -47,6 +78,7 @@ if __name__ == "__main__":
             openings.append(time.perf_counter() - start)
         print(f"First result, empty cache: median {median(openings):.2f} s, worst {max(openings):.2f} s of 5")
         print(f"Slider: {slider_times(page)}")
+        print(first_curve_time(page))
         page.get_by_role("tab", name="Search").click()
         page.get_by_role("button", name="Search on MNIST").click()
         start = time.perf_counter()
@@ -54,5 +86,6 @@ if __name__ == "__main__":
         page.get_by_role("tab", name="Attack").click()
         print(f"Slider during a search: {slider_times(page)}")
         page.get_by_role("tab", name="Search").click()
-        page.get_by_text("141 of 141 evaluations; 1^6").wait_for(timeout=600_000)
+        page.get_by_text("141 of 141 evaluations; 1 of 9⁶").wait_for(timeout=600_000)
         print(f"The demo search, drawn live: {time.perf_counter() - start:.0f} s")
+        print(intervention_times(page))

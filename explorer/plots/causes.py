@@ -87,6 +87,5 @@ def roc_figures(result: DetectorComparison, *, legend: bool = False) -> list[hv.
 
 def score_histograms(result: DetectionResult) -> hv.Overlay:
     values = {"Calibration": result.calibration_scores, "Judged": result.scores}
-    mark = hv.VLine(result.threshold).opts(color=GREY, line_dash="dotted", backend="bokeh")
-    figure = histograms(values, {"Calibration": GREY, "Judged": ORANGE}, "Score (dotted: the threshold)", legend=True)
-    return figure * mark
+    colours = {"Calibration": GREY, "Judged": ORANGE}
+    return histograms(values, colours, "Score (dotted: the threshold)", legend=True, mark=result.threshold)

@@ -58,16 +58,14 @@ def certified_curves(
         colour = MANY_COLOURS[place % len(MANY_COLOURS)]
         band, line = rate_layers(points, "radius", "certified", colour)
         ceiling = [] if result is None or math.isnan(result.ceiling) else [(result.ceiling, 0), (result.ceiling, 1)]
-        layers += (
-            [band, hv.Curve(ceiling, "radius", "certified").opts(color=colour, line_dash="dotted", **LAYER)]
-            if bands
-            else []
-        )
-        layers.append(
-            line.relabel(as_label(result.description)).opts(show_legend=True, backend="bokeh") if legend else line
-        )
-    radii = np.linspace(0, reach, _MOST_STEPS) if bands and len(results) > 1 else np.empty(0)
-    best = hv.Curve((radii, envelope(results, radii)), "radius", "certified")
+        limit = hv.Curve(ceiling, "radius", "certified").opts(color=colour, line_dash="dotted", **LAYER)
+        if legend and result is not None:
+            line = line.relabel(as_label(result.description)).opts(show_legend=True, backend="bokeh")
+        layers += [band, line, limit] if bands else [line]
+    # A run on a handful of images would top the envelope by luck.
+    peers = [each for each in results if 2 * each.image_count >= min(200, max(one.image_count for one in results))]
+    radii = np.linspace(0, reach, _MOST_STEPS) if bands and len(peers) > 1 else np.empty(0)
+    best = hv.Curve((radii, envelope(peers, radii)), "radius", "certified")
     return hv.Overlay([*layers, best.opts(color=GREY, line_dash="dashed", line_width=4, line_alpha=0.7, **LAYER)]).opts(
         xlabel="L2 radius, in pixel units",
         ylabel=f"Certified {results[-1].rate_name if results else 'accuracy'}",
@@ -115,6 +113,8 @@ def closing_bound(result: CertificationResult | None) -> hv.Overlay:
         xlabel="Noisy copies",
         ylabel="Votes for the class",
         logx=True,
+        xticks=[50, 200, 1000, 2000, 10_000, 100_000],
+        xformatter="%d",
         xlim=(50, 10_000 if result is None else result.settings["n"]),
         ylim=(0.3, 1.01),
         height=300,

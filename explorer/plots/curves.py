@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from explorer.core.options import describe_norm
 from explorer.core.rates import Rate
-from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, percent_axis, side_by_side
+from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, dotted_line, percent_axis, side_by_side
 from explorer.training.result import TrainingResult
 
 History = list[dict[str, float]]
@@ -40,6 +40,7 @@ def rate_curves(
     *,
     legend: bool = False,
     points: bool = False,
+    mark: float | None = None,
     height: int = 270,
 ) -> hv.Overlay:
     """For each name, its rate at each x, in a 95% band."""
@@ -49,6 +50,7 @@ def rate_curves(
         band, line = rate_layers(rows, "x", "rate", colours[name])
         layers += [band, line.relabel(as_label(name)).opts(show_legend=True, backend="bokeh") if legend else line]
         layers += [hv.Scatter(rows[:, :2], "x", "rate").opts(color=colours[name], size=6, **LAYER)] if points else []
+    layers += [] if mark is None else [dotted_line(mark)]
     shown = {"show_legend": legend, "legend_position": "right"}
     return hv.Overlay(layers).opts(ylim=(-0.02, 1.02), height=height, **LAYER | percent_axis() | CHART | shown)
 

@@ -1,6 +1,7 @@
 """Several defences side by side."""
 
 from itertools import cycle
+from typing import Any
 
 import holoviews as hv
 import numpy as np
@@ -25,25 +26,30 @@ def model_colours(result: DefenceComparison) -> dict[str, str]:
     return dict(zip(result.models, cycle(PALETTE)))
 
 
-def _survival(result: DefenceComparison, first: torch.Tensor, counts: list[int], legend: bool) -> hv.Overlay:
+def _survival(result: DefenceComparison, first: torch.Tensor, counts: list[int], **options: Any) -> hv.Overlay:
     lines = {
         name: {count: Rate.of(row > count) for count in counts} for name, row in zip(result.models, first, strict=True)
     }
-    return rate_curves(lines, model_colours(result), legend=legend).opts(ylabel=_rate_label(result), backend="bokeh")
+    return rate_curves(lines, model_colours(result), **options).opts(ylabel=_rate_label(result), backend="bokeh")
 
 
 def step_curves(result: DefenceComparison, *, legend: bool = False) -> hv.Overlay:
     weak, most = result.settings["weak_steps"], max(result.settings["steps"], result.settings["weak_steps"])
     counts = sorted({weak, *np.geomspace(1, most, 40).round().astype(int).tolist()})
-    mark = hv.VLine(weak).opts(color=GREY, line_dash="dotted", line_width=1.5, backend="bokeh")
-    return (_survival(result, result.first_step, counts, legend) * mark).opts(
-        title="More steps (dotted: weak PGD stops)", xlabel="Steps", logx=True, xlim=(1, max(most, 2)), backend="bokeh"
+    return _survival(result, result.first_step, counts, legend=legend, mark=weak).opts(
+        title="More steps (dotted: weak PGD stops)",
+        xlabel="Steps",
+        logx=True,
+        xlim=(1, max(most, 2)),
+        xticks=sorted({1, 10, weak, most}),
+        xformatter="%d",
+        backend="bokeh",
     )
 
 
 def restart_curves(result: DefenceComparison) -> hv.Overlay:
     counts = list(range(result.settings["restarts"] + 1))
-    return _survival(result, result.first_restart, counts, False).opts(
+    return _survival(result, result.first_restart, counts).opts(
         title=f"More restarts, of {RESTART_STEPS} long steps", xlabel="Restarts (0 is clean)", backend="bokeh"
     )
 

@@ -6,11 +6,17 @@ import holoviews as hv
 import numpy as np
 from torch import Tensor
 
-from explorer.plots.style import CHART, LAYER
+from explorer.plots.style import CHART, LAYER, dotted_line
 
 
 def histograms(
-    values: Mapping[str, Tensor], colours: Mapping[str, str], label: str, *, legend: bool = False, height: int = 270
+    values: Mapping[str, Tensor],
+    colours: Mapping[str, str],
+    label: str,
+    *,
+    legend: bool = False,
+    mark: float | None = None,
+    height: int = 270,
 ) -> hv.Overlay:
     """Outlines on shared bins. NaNs are left out."""
     finite = {name: each[each.isfinite()].numpy() for name, each in values.items()}
@@ -24,6 +30,7 @@ def histograms(
             hv.Area(outline, "value", "images").opts(color=colours[name], fill_alpha=0.2, line_alpha=0, **LAYER),
             line.opts(color=colours[name], line_width=2, **LAYER | {"show_legend": legend}),
         ]
+    layers += [] if mark is None else [dotted_line(mark)]
     return hv.Overlay(layers).opts(
         xlabel=label, ylabel="Images", ylim=(0, None), height=height, **LAYER | CHART | {"show_legend": legend}
     )

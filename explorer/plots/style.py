@@ -41,6 +41,10 @@ def side_by_side(figures: list[hv.Overlay]) -> hv.Layout:
     return hv.Layout(figures).opts(shared_axes=False, sizing_mode="stretch_width", backend="bokeh")
 
 
+def dotted_line(x: float) -> hv.VLine:
+    return hv.VLine(x).opts(color=GREY, line_dash="dotted", line_width=1.5, backend="bokeh")
+
+
 def percent_axis(axis: str = "y") -> dict[str, Any]:
     # A new formatter each time: a Bokeh model can belong to one document only.
     return {f"{axis}formatter": NumeralTickFormatter(format="0%")}

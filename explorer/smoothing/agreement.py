@@ -1,6 +1,7 @@
 """How well each estimator matches the true gradient, as it spends queries."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 from explorer.core.draws import stream
 from explorer.core.progress import Progress
 from explorer.core.runner import input_gradient
+from explorer.core.scores import log_odds
 from explorer.models.denoisers import Defence
 from explorer.smoothing.denoising import Task, queried_losses
 from explorer.smoothing.estimators import estimates
@@ -23,6 +25,8 @@ def trace_estimators(
     task: Task, defence: Defence, clean: Tensor, noisy: Tensor
 ) -> Generator[Progress[None], None, dict[str, Trace]]:
     """For one image, pairs of queries and cosine: in its pixels, and in its latent if there is an autoencoder."""
+    # Log-odds share cross-entropy's direction, and do not round to zero where the model is sure.
+    task = replace(task, loss=lambda logits, targets: -log_odds(logits, targets))
     assert task.differentiable is not None
     target = task.target(task.box(clean))
     with torch.no_grad():

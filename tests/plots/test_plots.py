@@ -45,7 +45,7 @@ def test_effect_maps_share_one_symmetric_scale():
 
 
 def test_every_operation_has_a_band_and_all_but_one_a_cross():
-    result = catalog.recorded("search")
+    result = catalog.recorded("search-mnist")
     for edge in result.edges:
-        bands, _, crosses = bandit.edge_bands(result, edge)
+        bands, *_, crosses = bandit.edge_bands(result, edge)
         assert (len(bands.split()), len(crosses)) == (9, 8)

@@ -44,12 +44,10 @@ def test_a_reversal_with_no_budget_gains_nothing(small):
 
 
 def test_the_gain_against_a_plain_attack_falls_to_one_that_goes_through_the_reversal():
-    result = ex.compare_reversal(
-        "cifar10-standard", ex.load_images("cifar10-sample", limit=10), adaptive_count=3, eot=4
-    )
+    result = ex.compare_reversal("cifar10-standard", "cifar10-sample", adaptive_count=3, eot=4)
     unaided, after, noise = result.right[1].sum(1).tolist()
     assert unaided == 0
-    assert after >= 3 > noise
+    assert after >= 4 > noise
     assert not result.right_adaptive[1].any()
     assert result.losses[1].mean() > result.losses[0].mean()
 

@@ -49,7 +49,7 @@ class CompareSection(Page):
             self.key,
             self.efforts,
             row(*self.chosen),
-            pn.FlexBox(*self.looks, sizing_mode="stretch_width"),
+            pn.Row(*self.looks),
             html_pane(cards.paragraph(_HOW_TO_READ, "muted")),
             self.notes,
             sizing_mode="stretch_width",

@@ -11,6 +11,6 @@ class DefendPage(SectionedPage):
     introduction = (
         "Logit pairing (Kannan et al., 2018) pulls logits together, and its cheap forms, CLP and squeezing, seemed "
         "to give robustness without training on attacks. Engstrom et al. and Mosbach et al. replied that it mostly "
-        "slows a weak attack down. Weak PGD shows the claim, and evaluate the rebuttal."
+        "slows a weak attack down. Weak PGD is the claim, and the evaluate column is the rebuttal."
     )
     sections = [CompareSection, SweepSection, TrainSection]  # noqa: RUF012

@@ -35,7 +35,7 @@ _NUMBERS = {
     "eps": "Budget ε",
     "steps": "Attack steps",
     "clean_weight": "Clean weight",
-    "adversarial_weight": "Adversarial weight",
+    "adversarial_weight": "Adv. weight",
     "pairing_weight": "Pairing weight",
     "sigma": "Noise σ",
     "consistency": "Consistency",
@@ -65,13 +65,14 @@ class TrainSection(Page):
         self.fields["eps"].value = "0.3"
         self.task = Task(Lane.LONG, "Training")
         self.losses, self.accuracies = LivePlot(curves.loss_curve([])), LivePlot(curves.validation_curves([], 0))
-        self.about, self.key = html_pane(), html_pane()
+        self.heading, self.about, self.key = html_pane(), html_pane(), html_pane()
         self.save = pmui.FileDownload(label="Save the model", variant="outlined", size="small", visible=False)
         start = pmui.Button(label="Start training", align="center", on_click=self._start)
         self.layout = pn.Column(
             row(self.images, self.upload, self.architecture, self.method, self.epochs, start),
             row(*self.fields.values()),
             self.task,
+            self.heading,
             row(self.losses, self.accuracies),
             self.key,
             self.about,
@@ -153,8 +154,5 @@ class TrainSection(Page):
         self.accuracies.draw(curves.validation_curves(history, validation_count(card)))
         self.key.object = cards.legend(curves.validation_key(history))
         lines = describe_card(card) or ["This model has no card: it was not trained here."]
-        self.about.object = (
-            cards.paragraph("" if self.shown is None else self.shown.name, "heading")
-            + "".join(map(cards.paragraph, lines))
-            + cards.command(card.get("command", ""))
-        )
+        self.heading.object = cards.paragraph("" if self.shown is None else self.shown.name, "heading")
+        self.about.object = "".join(map(cards.paragraph, lines)) + cards.command(card.get("command", ""))

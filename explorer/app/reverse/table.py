@@ -62,7 +62,7 @@ class TableSection(Page):
         self.plots.draw([reversal.loss_histograms(result), reversal.budget_curves(result)])
         undone = (
             f"Against PGD-20, the reversal's mean cosine with the attack's opposite is "
-            f"{Mean.of(result.cosines):.2f}, and it leaves "
-            f"the image {Mean.of(result.norms_left):.2f} times as far from the clean one."
+            f"{Mean.of(result.cosines):.3f}, and it leaves "
+            f"the image {Mean.of(result.norms_left):.3f} times as far from the clean one."
         )
         self.notes.object = cards.paragraph(undone) + cards.warnings(result.warnings) + cards.command(result.command)

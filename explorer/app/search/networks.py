@@ -58,14 +58,14 @@ class NetworksSection(Page):
         self.state, self.key, self.notes = html_pane(), html_pane(), html_pane()
         self.table, self.graph = html_pane(sizing_mode=None, width=470), html_pane(sizing_mode=None, width=310)
         self.layout = pn.Column(
+            row(self.rule, self.rounds, self.seed, self.baselines, start),
+            self.task,
             row(self.runs, self.time, self.save),
             self.state,
             self.overview,
             row(self.bands, self.table),
             row(self.graph, self.rewards, self.space),
             self.key,
-            row(self.rule, self.rounds, self.seed, self.baselines, start),
-            self.task,
             self.notes,
             sizing_mode="stretch_width",
         )
@@ -99,7 +99,8 @@ class NetworksSection(Page):
         result = whole.after(min(self.time.value or 1, len(whole.history)))
         self.edge = self.edge if self.edge in result.edges else result.edges[0]
         self.workspace.design = whole.design
-        left = f"{result.operations_left}^{len(result.edges)} of {len(result.operations)}^{len(result.edges)}"
+        power = str(len(result.edges)).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+        left = f"{result.operations_left}{power * (result.operations_left > 1)} of {len(result.operations)}{power}"
         self.state.object = cards.paragraph(f"{result.summary()[0]}; {left} architectures left.", "heading")
         self.overview.param.update(markup=cells.overview(result), selected=result.edges.index(self.edge))
         self.bands.draw(bandit.edge_bands(result, self.edge))
