@@ -46,11 +46,7 @@ def compare(name: str, images: ImageSet, method: str, eps: float) -> None:
         "learning_rate": RATE,
     }
     ours = partial(ex.train, images, method, architecture=model, validation=0, **options)
-    runs = {
-        "ART": partial(by_art, model, images, method, eps),
-        "ours": ours,
-        "bfloat16": partial(ours, precision="bfloat16"),
-    }
+    runs = {"ART": partial(by_art, model, images, method, eps), "ours": ours}
     times = {label: seconds for label, (seconds, _) in race(runs, rounds=3).items()}
     ratios = (f"{label} {seconds:.2f} s ({times['ART'] / seconds:.2f}x)" for label, seconds in times.items())
     print(f"{name}, {method}, {len(images):,} images: {', '.join(ratios)}")
