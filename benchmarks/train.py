@@ -21,8 +21,19 @@ from explorer.data.image_set import ImageSet
 BATCH_SIZE, STEPS, RATE = 128, 7, 0.01
 
 
+class Opaque(nn.Module):
+    """ART's single-step trainer takes the first layer of a `Sequential` for the whole network."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.network(pixels)
+
+
 def by_art(model: Classifier, images: ImageSet, method: str, eps: float) -> None:
-    network = as_a_peer_gets_it(model)
+    network = Opaque(as_a_peer_gets_it(model))
     optimiser = torch.optim.SGD(network.parameters(), RATE, momentum=0.9, weight_decay=5e-4, nesterov=True)
     shape = tuple(images.images.shape[1:])
     classifier = PyTorchClassifier(

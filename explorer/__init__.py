@@ -23,6 +23,7 @@ _HOMES = {
     "export": "explorer.attacks.export",
     "fit_bidirectional": "explorer.reversal.bidirectional",
     "fit_reverser": "explorer.reversal.fit",
+    "intervene": "explorer.causal.by_hand",
     "load_adversarial": "explorer.attacks.imported",
     "load_images": "explorer.data.load",
     "load_model": "explorer.models.load",

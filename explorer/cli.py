@@ -10,9 +10,20 @@ from typing import Any
 
 import explorer as ex
 from explorer.core.errors import InputError
-from explorer.core.options import Settings
-from explorer.nas.settings import TABLE_SUFFIXES
+from explorer.core.flags import IMAGE_FLAGS, IMAGES_HELP, MODEL_FLAGS, add_flags, add_launch_flags, take
+from explorer.core.options import TABLE_SUFFIXES, Settings, figure_format
 from explorer.verbs import VERBS, Verb
+
+_REPORT_FLAGS = {
+    "html": {"help": "Also write the result as one page that opens offline."},
+    "figure": {"help": "Also write its figure, as .svg or .png."},
+}
+_WRITERS = {
+    "log": "write_log",
+    "write_architecture": "write_architecture",
+    "html": "save_html",
+    "figure": "save_figure",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,7 +33,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if verb == "serve":
         return _serve(**given)
     try:
-        _run(verb, given, command=shlex.join(["explorer", *words]))
+        exports = {each: given.pop(each) for each in _WRITERS if each in given}
+        if "figure" in exports:
+            figure_format(exports["figure"])
+        if verb == "show":
+            print(result := ex.load_result(given["result"]))
+            _export(result, exports)
+        else:
+            _run(verb, given, exports, words)
     except InputError as error:
         print(f"explorer {verb}: {error}", file=sys.stderr)
         return 2
@@ -35,16 +53,19 @@ def _parser() -> argparse.ArgumentParser:
     serve = verbs.add_parser("serve", help="Start the dashboard.")
     serve.add_argument("--port", type=int, default=5006)
     serve.add_argument("--show", action="store_true", help="Open a browser.")
-    serve.add_argument("--share", action="store_true", help="Let other machines in, with no password.")
+    add_launch_flags(serve)
+    show = verbs.add_parser("show", help="Print a saved result, and write it as a page or a figure.")
+    show.add_argument("result", help="A saved result, or a certification log.")
+    add_flags(show, _REPORT_FLAGS)
     for name, verb in VERBS.items():
         each = verbs.add_parser(name, help=verb.summary, description=verb.summary, argument_default=argparse.SUPPRESS)
         if verb.subject is not None:
             each.add_argument("model", **verb.subject)
-        each.add_argument("images", help="A bundled set, a folder, a picture, Parquet, .npz, or a saved result.")
-        each.add_argument("--split", help="train or test.")
-        each.add_argument("--limit", help="Read only the first images.")
+        each.add_argument("images", help=IMAGES_HELP)
+        add_flags(each, (MODEL_FLAGS if verb.takes_one_model else {}) | IMAGE_FLAGS)
         each.add_argument("--device", help="cuda, mps or cpu.")
         each.add_argument("--output", required=verb.makes_model, help="The file to save to.")
+        add_flags(each, {} if name == "fit-reverser" else _REPORT_FLAGS)
         for flag, declared in verb.arguments.items():
             each.add_argument(flag, **declared)
         _add_options(each, verb.settings)
@@ -61,61 +82,88 @@ def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
             parser.add_argument(flag, choices=option.choices or None, help=text)
 
 
-def _run(name: str, given: dict[str, Any], command: str) -> None:
+def _run(name: str, given: dict[str, Any], exports: dict[str, str], words: list[str]) -> None:
     verb = VERBS[name]
     # Bad options and paths are refused before torch loads, and before hours of work.
     verb.settings.of(**{each: given[each] for each in given.keys() & verb.settings.options().keys()})
-    output, numbers_only, source = given.pop("output", None), given.pop("numbers_only", False), given["images"]
-    exports = {each: given.pop(each) for each in ("log", "write_architecture") if each in given}
-    model_source = given.get("model")
+    output, numbers_only = given.pop("output", None), given.pop("numbers_only", False)
     if output is not None and Path(output).is_dir():
         raise InputError(f"{output} is a folder. Give --output the name of a file.")
-    if output is not None and verb.resumes:
-        given["checkpoint"] = Path(f"{output}.unfinished").expanduser()
-    if isinstance(given.get("eps"), list) and len(given["eps"]) == 1:
-        given["eps"] = given["eps"][0]
-    subject = [] if verb.subject is None else [_models(given.pop("model"), given.pop("device", None))]
-    images = _images(verb, given, subject[0] if subject else None)
-    if "reversal" in given:
-        given["reversal"] = ex.load_result(given["reversal"])
-    result = getattr(ex, name.replace("-", "_"))(*subject, images, **given)
-    print(result)
-    if name == "fit-reverser":
-        result.head.blueprint["command"] = command
-    else:
-        # A result that builds on saved ones needs their commands too.
-        earlier = [
-            each
-            for given_result in (images, given.get("reversal"))
-            for each in getattr(given_result, "command", "").split(" && ")
-        ]
-        if isinstance(model_source, str) and Path(model_source).is_file():
-            earlier.insert(0, subject[0].card.get("command", ""))
-        result.command = " && ".join(dict.fromkeys(filter(None, [*earlier, command])))
-    if name == "train":
-        result.model.card.update(command=command, data=source)
-    if output is not None:
-        print(f"Saved {(result.without_images() if numbers_only else result).save(output)}")
-    for kind, path in exports.items():
-        print(f"Saved {(result.write_log if kind == 'log' else result.write_architecture)(path)}")
+    from explorer.core.journal import journalling
+
+    unfinished = None if output is None else Path(f"{output}.unfinished").expanduser()
+    if unfinished is not None and verb.resumes:
+        given["checkpoint"] = unfinished
+    # An export's pieces are files in a draft folder, which a journal cannot bring back.
+    with journalling(None if verb.resumes or name == "export" else unfinished, _fingerprint(words, output)):
+        result = _compute(name, given, shlex.join(["explorer", *words]))
+        print(result)
+        if output is not None:
+            print(f"Saved {(result.without_images() if numbers_only else result).save(output)}")
+    _export(result, exports)
     if "checkpoint" in given and result.finished:
         given["checkpoint"].unlink()
 
 
-def _models(source: str | list[str], device: str | None) -> Any:
+def _fingerprint(words: list[str], output: str | None) -> object:
+    """Changes with the command, and with the files that it names: as FILE, --flag=FILE or FILE:CLASS."""
+    named = {part for word in words for part in (word, word.rpartition("=")[2], word.rpartition(":")[0])} - {output}
+    return words, [Path(each).stat().st_mtime_ns for each in sorted(named) if Path(each).is_file()]
+
+
+def _compute(name: str, given: dict[str, Any], command: str) -> Any:
+    verb, source, model_source = VERBS[name], given["images"], given.get("model")
+    if isinstance(given.get("eps"), list) and len(given["eps"]) == 1:
+        given["eps"] = given["eps"][0]
+    loading = take(given, MODEL_FLAGS) if verb.takes_one_model else {}
+    subject = [] if verb.subject is None else [_models(given.pop("model"), given.pop("device", None), loading)]
+    images = _images(verb, given, subject[0] if subject else _model_to_train(given, loading))
+    if "reversal" in given:
+        given["reversal"] = ex.load_result(given["reversal"])
+    result = getattr(ex, name.replace("-", "_"))(*subject, images, **given)
+    if name == "fit-reverser":
+        result.head.blueprint["command"] = command
+        return result
+    # A result that builds on saved ones needs their commands too.
+    earlier = [each for made in (images, given.get("reversal")) for each in getattr(made, "command", "").split(" && ")]
+    if isinstance(model_source, str) and Path(model_source).is_file():
+        earlier.insert(0, subject[0].card.get("command", ""))
+    result.command = " && ".join(dict.fromkeys(filter(None, [*earlier, command])))
+    if name == "train":
+        result.model.card.update(command=command, data=source)
+    return result
+
+
+def _export(result: Any, exports: dict[str, str]) -> None:
+    for kind, path in exports.items():
+        print(f"Saved {getattr(result, _WRITERS[kind])(path)}")
+
+
+def _models(source: str | list[str], device: str | None, loading: dict[str, Any]) -> Any:
     """Several models go by the names that were typed."""
     if isinstance(source, str):
-        return ex.load_model(source, device=device)
+        return ex.load_model(source, device=device, **loading)
     return {each: ex.load_model(each, device=device) for each in source}
+
+
+def _model_to_train(given: dict[str, Any], loading: dict[str, Any]) -> Any:
+    """The model that --architecture names, if it names one. It takes that place in `given`."""
+    from explorer.training.start import is_new
+
+    if "architecture" in given and not is_new(given["architecture"]):
+        given["architecture"] = ex.load_model(given["architecture"], device=given.get("device"), **loading)
+        return given["architecture"]
+    if loading:
+        raise InputError(f"--{next(iter(loading))} is for an --architecture that is a model already.")
+    return None
 
 
 def _images(verb: Verb, given: dict[str, Any], model: Any) -> Any:
     """Takes the options that choose the images out of `given`."""
     from explorer.attacks.result import AttackResult
     from explorer.data.load import load_for_fitting
-    from explorer.training.start import is_new
 
-    source, reading = given.pop("images"), {name: given.pop(name) for name in ("split", "limit") if name in given}
+    source, reading = given.pop("images"), take(given, IMAGE_FLAGS)
     if verb.reads_tables and Path(source).suffix.lower() in TABLE_SUFFIXES:
         return source
     if source.endswith(".safetensors") or verb.needs_attack:
@@ -126,18 +174,21 @@ def _images(verb: Verb, given: dict[str, Any], model: Any) -> Any:
         return result[: len(images)] if isinstance(result, AttackResult) else images
     if isinstance(model, dict):
         model = next(iter(model.values()))
-    if "architecture" in given and not is_new(given["architecture"]):
-        model = given["architecture"] = ex.load_model(given["architecture"], device=given.get("device"))
-    return (load_for_fitting if verb.learns and "split" not in reading else ex.load_images)(
-        source, model=model, **reading
-    )
+    load = load_for_fitting if verb.learns and "split" not in reading else ex.load_images
+    images = load(source, model=model, **reading)
+    for line in images.describe_mapping():
+        print(line)
+    return images
 
 
-def _serve(port: int, show: bool, share: bool) -> int:
+def _serve(port: int, show: bool, share: bool, **launch: Any) -> int:
     command = [sys.executable, "-m", "panel", "serve", str(Path(__file__).parent), "--port", str(port)]
     command += ["--show"] if show else []
+    command += ["--allow-websocket-origin", "*"] if share else ["--address", "localhost"]
     # --args takes the rest of the line, so it comes last.
-    command += ["--allow-websocket-origin", "*", "--args", "--share"] if share else ["--address", "localhost"]
+    command += ["--args", *["--share"] * share]
+    for name, value in launch.items():
+        command += [f"--{name}", *(value if isinstance(value, list) else [value])]
     try:
         return subprocess.call(command)
     except KeyboardInterrupt:

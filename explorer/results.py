@@ -9,6 +9,7 @@ from explorer.causal.compare_effects import EffectComparison
 from explorer.causal.detect import DetectionResult
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
+from explorer.core.assets import ASSETS
 from explorer.core.result import Result, read_result
 from explorer.core.storage import PathLike, is_safetensors
 from explorer.nas.result import SearchResult
@@ -46,8 +47,10 @@ _KINDS: list[type[Result]] = [
 
 
 def load_result(path: PathLike) -> Result:
-    """A saved result, which needs neither the model nor the images; or a published certification log."""
-    file = Path(path).expanduser()
+    """A saved result, which needs neither model nor images; a certification log; or a bundled "recorded/<name>"."""
+    file, bundled = Path(path).expanduser(), ASSETS / f"{path}.safetensors"
+    if not file.exists() and file.parent == Path("recorded") and bundled.is_file():
+        return read_result(bundled, _KINDS)
     if file.is_file() and file.suffix != ".safetensors" and not is_safetensors(file):
         return read_log(file)
     return read_result(path, _KINDS)

@@ -11,13 +11,12 @@ from explorer.causal.settings import (
     EffectSettings,
     RegionSettings,
 )
+from explorer.core.flags import MODEL_HELP
 from explorer.core.options import Settings
 from explorer.nas.settings import SearchSettings
 from explorer.reversal.settings import FitSettings, HonestySettings, ReverseSettings
 from explorer.smoothing.settings import CertifySettings, ReconstructionSettings, RobustifySettings, SmoothingSettings
 from explorer.training.settings import ARCHITECTURES, CompareSettings, SweepSettings, TrainSettings
-
-_MODEL_HELP = "A bundled name, timm/<name>, or a saved model."
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,21 @@ class Verb:
     summary: str
     arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For argparse: those that are not settings."""
-    subject: dict[str, Any] | None = field(default_factory=lambda: {"help": _MODEL_HELP})
+    subject: dict[str, Any] | None = field(default_factory=lambda: {"help": MODEL_HELP})
     """The argument before the images, if there is one."""
     learns: bool = False
     """Reads the train split unless told otherwise."""
     makes_model: bool = False
     needs_attack: bool = False
     resumes: bool = False
+    """Has a checkpoint file of its own. The others keep a journal."""
     reads_tables: bool = False
+
+    @property
+    def takes_one_model(self) -> bool:
+        if self.subject is None:
+            return "--architecture" in self.arguments and "--weights" not in self.arguments
+        return "nargs" not in self.subject
 
 
 def _one(help: str) -> dict[str, Any]:
@@ -48,6 +54,7 @@ _TRAINING = {
     "--architecture": _one(f"{', '.join(ARCHITECTURES)}, a search's JSON file, or a model to start from."),
     "--exclude": _one("Images to keep out of the run, such as a test set."),
 }
+_CLUSTER = {"--client": _one("The address of a Dask scheduler, whose workers then share the images.")}
 _CALIBRATION = {"--calibration": {"required": True, "help": "Clean images, which set the threshold."}}
 VERBS = {
     "attack": Verb(
@@ -64,6 +71,7 @@ VERBS = {
         {
             "--eps": _many("The budget, or several for the curve."),
             "--numbers-only": {"action": "store_true", "help": "Save without the images."},
+            **_CLUSTER,
         },
     ),
     "load-adversarial": Verb(
@@ -110,6 +118,7 @@ VERBS = {
         {
             "--decide-at": _many("Stop once these radii are decided."),
             "--log": _one("Also write a log in Cohen et al.'s format."),
+            **_CLUSTER,
         },
         resumes=True,
     ),
@@ -142,7 +151,7 @@ VERBS = {
         CompareSettings,
         "Set models side by side under weak and strong attacks.",
         {"--surrogate": _one("Make the transferred attack on this model.")},
-        subject=_many(_MODEL_HELP),
+        subject=_many(MODEL_HELP),
     ),
     "sweep-pairing": Verb(
         SweepSettings,

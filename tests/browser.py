@@ -11,43 +11,50 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+from explorer.plots.figure_files import BROWSERS
 
 ROOT = Path(__file__).parents[1]
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
+expect.set_options(timeout=90_000)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running(module_and_arguments, port, cwd):
+    """A server, with a cache and settings of its own. Afterwards its log is in the list that this gives."""
+    with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryDirectory() as home:
+        folders = dict.fromkeys(["XDG_CACHE_HOME", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"], home)
+        # Models that were downloaded before stay within reach.
+        environment = {"HF_HOME": str(Path.home() / ".cache" / "huggingface")} | dict(os.environ) | folders
+        command, output = [sys.executable, "-m", *module_and_arguments], []
+        server = subprocess.Popen(command, cwd=cwd, stdout=log, stderr=log, env=environment)
+        try:
+            _wait_for_answer(server, port)
+            yield output
+        finally:
+            server.terminate()
+            server.wait(30)
+            log.seek(0)
+            output.append(log.read())
+            print(output[0], file=sys.stderr)
 
 
 @contextmanager
 def serving(*arguments, cwd=ROOT):
     """The address of `panel serve explorer`, started as a user would, on a free loopback port."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "panel",
-        "serve",
-        "explorer",
-        "--address",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
-    with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryDirectory() as cache:
-        server = subprocess.Popen(
-            [*command, *arguments], cwd=cwd, stdout=log, stderr=log, env=os.environ | {"XDG_CACHE_HOME": cache}
-        )
-        try:
-            _wait_for_answer(server, port)
-            yield f"http://localhost:{port}/explorer"
-        finally:
-            server.terminate()
-            server.wait(30)
-            log.seek(0)
-            output = log.read()
-            if "Traceback" in output:
-                raise AssertionError(f"The server logged an error:\n{output}")
+    port = free_port()
+    with running(
+        ["panel", "serve", "explorer", "--address", "127.0.0.1", "--port", str(port), *arguments], port, cwd
+    ) as log:
+        yield f"http://localhost:{port}/explorer"
+    assert "Traceback" not in log[0], f"The server logged an error:\n{log[0]}"
 
 
 def _wait_for_answer(server, port):
@@ -81,7 +88,7 @@ def new_page(browser, **options):
     """A projector-sized page. Its `problems` collects console errors and requests to other hosts."""
     page = browser.new_context(**{"viewport": {"width": 1280, "height": 720}, **options}).new_page()
     page.set_default_timeout(60_000)
-    page.problems = []
+    page.problems, page.frames_received = [], []
 
     def check_host(request):
         if urlsplit(request.url).scheme in ("http", "https") and urlsplit(request.url).hostname != "localhost":
@@ -90,4 +97,25 @@ def new_page(browser, **options):
     page.on("request", check_host)
     page.on("pageerror", lambda error: page.problems.append(str(error)))
     page.on("console", lambda message: message.type == "error" and page.problems.append(message.text))
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda _: page.frames_received.append(None)))
     return page
+
+
+def settle(page):
+    """Tornado logs an error if a page closes in the middle of an update, so let the slower panels finish."""
+    while page.frames_received:
+        page.frames_received.clear()
+        page.wait_for_timeout(1500)
+
+
+def see(page, text):
+    expect(page.get_by_text(text).first).to_be_visible()
+
+
+def click(page, role, name):
+    page.get_by_role(role, name=name, exact=True).click()
+
+
+def choose(page, menu, option):
+    page.get_by_role("combobox", name=menu).first.click()
+    page.locator("li").get_by_text(option, exact=True).click()

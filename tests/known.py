@@ -2,12 +2,31 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="needs the real data sets")
+
+BYTES = np.random.default_rng(0).integers(0, 256, (5, 8, 8, 3), dtype=np.uint8)
+BYTES_AS_PIXELS = torch.from_numpy(BYTES).permute(0, 3, 1, 2) / 255
+OWN_CLASS = """
+from torch import nn
+
+class Net(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Flatten(), nn.Linear(192, 2))
+"""
+
+
+def write_pictures(root, *names):
+    for name, picture in zip(names, BYTES, strict=False):
+        (root / name).parent.mkdir(exist_ok=True, parents=True)
+        Image.fromarray(picture).save(root / name, "PNG")
+    return root
 
 
 def pixels(count=6, shape=(3, 8, 8), seed=0):

@@ -1,7 +1,11 @@
+import shutil
+import sys
+
 import torch
 
 import explorer as ex
 from explorer.cli import main
+from tests.known import BYTES, OWN_CLASS, linear, write_pictures
 
 
 def test_a_command_gives_what_python_gives_and_its_result_can_be_passed_on(tmp_path, capsys):
@@ -51,6 +55,30 @@ def test_an_evaluation_is_saved_exported_and_checked_again(tmp_path, capsys):
     assert "Accuracy under attack: 0.0% (0 of 4" in capsys.readouterr().out.split("Imported")[1]
     assert main(["evaluate", *subject, "--eps", "8/255", "--numbers-only", "--output", saved]) == 0
     assert (ex.load_result(saved).images.numel(), ex.load_result(saved).robust_accuracy) == (0, 0)
+
+
+def test_the_users_class_weights_and_labelled_zip_work_as_in_python(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    shutil.make_archive("set", "zip", write_pictures(tmp_path / "set", "a.png", "b.png"))
+    for name, text in {"nets.py": OWN_CLASS, "names.txt": "cat\ndog", "table.csv": "file,label\na,dog\nb,cat"}.items():
+        (tmp_path / name).write_text(text)
+    torch.save(linear().state_dict(), "a.pt")
+    command = (
+        "attack nets.py:Net set.zip --weights a.pt --mean 0.1 0.2 0.3 --std 2 --classes names.txt --labels table.csv"
+    )
+    assert main([*command.split(), "--output", "a.safetensors", "--html", "a.html"]) == 0
+    assert "dog → 1 (dog)" in capsys.readouterr().out
+    model = ex.load_model(linear(), mean=[0.1, 0.2, 0.3], std=2)
+    expected = ex.attack(model, ex.load_images(BYTES[:2], labels=[1, 0]))
+    assert torch.equal(ex.load_result("a.safetensors").logits, expected.logits)
+    assert command in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_serve_listens_on_loopback_unless_told_to_share(monkeypatch):
+    monkeypatch.setattr("subprocess.call", " ".join)
+    assert main(["serve", "--mean", "1", "2"]).endswith("--address localhost --args --mean 1 2")
+    assert "--address" not in main(["serve", "--share"])
 
 
 def test_bad_input_is_one_sentence(capsys):

@@ -4,6 +4,7 @@ import copy
 import io
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import torch
 
 import explorer as ex
 from explorer.core.device import available_devices
+from explorer.core.journal import journalling
 from tests.known import pixels, small_cnn, tiny_vit
 
 METHODS = {
@@ -61,7 +63,11 @@ def test_the_users_objects_come_back_unchanged(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_results_repeat_save_reopen_and_draw(method, tmp_path):
     result = METHODS[method](small_cnn(), labelled())
-    with torch.inference_mode():
+    # This run leaves its pieces, and the next is put together from them.
+    with suppress(KeyboardInterrupt), torch.inference_mode(), journalling(tmp_path / "pieces", method):
+        METHODS[method](small_cnn(), labelled())
+        raise KeyboardInterrupt
+    with journalling(tmp_path / "pieces", method):
         again = METHODS[method](small_cnn(), labelled())
     reopened = ex.load_result(ex.load_result(result.save(tmp_path / "a")).save(tmp_path / "b"))
     assert (
@@ -76,7 +82,9 @@ def test_results_repeat_save_reopen_and_draw(method, tmp_path):
         elif name != "weights":
             assert kept == original
     assert repr(reopened) == repr(result)
+    page = reopened.save_html(tmp_path / "page.html").read_text(encoding="utf-8").partition("<body>")[2]
     assert hv.render(reopened.plot()).references()
+    assert "data-root-id" in page or "data:image/png" in page
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -33,9 +33,19 @@ def _requires_login() -> bool:
     return bool(config.basic_auth or config.oauth_provider) and not admits_guests
 
 
+def _request() -> Any:
+    context: Any = pn.state.curdoc and pn.state.curdoc.session_context
+    return context and context.request
+
+
+def is_local() -> bool:
+    """Whether this session's client is on the server's own machine, as a notebook's is taken to be."""
+    request = _request()
+    return request is None or _is_loopback(request.remote_ip)
+
+
 def refusal() -> pn.pane.Str | None:
     """What to show in place of the app, if this session's client may not use it. Call it while the script runs."""
-    context: Any = pn.state.curdoc and pn.state.curdoc.session_context
-    request = context and context.request
+    request = _request()
     # Panel sets sys.argv to the words after --args while it runs a script.
     return None if request is None or is_allowed(request.remote_ip, sys.argv[1:]) else pn.pane.Str(REFUSAL)

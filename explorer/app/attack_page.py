@@ -2,13 +2,15 @@
 
 import panel as pn
 
+from explorer.app import code
 from explorer.app.head_fitting import head_fitting
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.strip import image_strip
 from explorer.app.widgets import html_pane, introduction
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
 from explorer.plots import cards
+from explorer.plots.figure_files import Captioned
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.result import ReversalResult
 
@@ -36,6 +38,12 @@ class AttackPage(Page):
             sizing_mode="stretch_width",
         )
         workspace.param.watch(self.refresh, ["attack", "reversal"])
+
+    def code(self) -> list[str]:
+        return code.reversal_lines(self.workspace)
+
+    def figures(self) -> list[Captioned]:
+        return figures_of(self.workspace.attack, self.workspace.reversal)
 
     def draw(self) -> None:
         attack, reversal, subject = self.workspace.attack, self.workspace.reversal, self.workspace.subject

@@ -1,10 +1,14 @@
 """`Dashboard`: the whole app, for a server or a notebook."""
 
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
+from urllib.parse import parse_qsl
 
 import panel as pn
 import panel_material_ui as pmui
+import param
 
 from explorer.app.access import refusal
 from explorer.app.attack_page import AttackPage
@@ -12,16 +16,20 @@ from explorer.app.causes.page import CausesPage
 from explorer.app.certify.page import CertifyPage
 from explorer.app.defend.page import DefendPage
 from explorer.app.failures_page import FailuresPage
+from explorer.app.link import RETURN_COOKIE, Controls, Link
 from explorer.app.page import Page, PageSwitch
 from explorer.app.reverse.page import ReversePage
 from explorer.app.search.page import SearchPage
+from explorer.app.share import Share
 from explorer.app.sidebar import AttackControls, Sources
-from explorer.app.task import in_session
+from explorer.app.visitor import in_session
+from explorer.app.widgets import html_pane
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
 from explorer.core.errors import InputError
 from explorer.data.load import is_in_memory, load_images
 from explorer.models.load import ModelSource, load_model
+from explorer.plots import cards
 from explorer.plots.dispatch import load_plotting
 
 _PAGES: list[type[Page]] = [AttackPage, FailuresPage, ReversePage, CausesPage, CertifyPage, SearchPage, DefendPage]
@@ -30,6 +38,13 @@ _THEME = {
     mode: {"palette": {"primary": {"main": colour}}, "typography": {"button": {"textTransform": "none"}}}
     for mode, colour in {"light": "#1f5f99", "dark": "#3f8fd2"}.items()
 }
+
+
+class _PageChoice(param.Parameterized):
+    """The open page by its title, as a link names it."""
+
+    options = tuple(each.title for each in _PAGES)
+    value = param.String(_PAGES[0].title)
 
 
 class Dashboard(pn.viewable.Viewer):
@@ -60,12 +75,38 @@ class Dashboard(pn.viewable.Viewer):
         self.tabs = pmui.TabMenu(
             items=[each.title for each in _PAGES], active=0, width=92 * len(_PAGES), margin=(0, 10)
         )
-        self.tabs.param.watch(self._open_page, "active")
+        self.choice = _PageChoice()
+        self.tabs.param.watch(lambda event: self.choice.param.update(value=_PAGES[event.new or 0].title), "active")
+        self.choice.param.watch(self._open_page, "value")
+        self.notice = html_pane()
         self._open_page()
+        self.link = Link(self._controls, self.workspace.visitor.token)
+        self.share = Share(self.on_screen, has_link=self._built_in_session)
+        self._page: pmui.Page | None = None
         self.workspace.load()
 
     def _open_page(self, *_: Any) -> None:
-        self.switch.open(_PAGES[self.tabs.active or 0].title)
+        self.switch.open(self.choice.value)
+        self.tabs.active, self.notice.object = self.choice.options.index(self.choice.value), ""
+
+    def on_screen(self) -> Page:
+        return self.pages[self.choice.value]
+
+    def _controls(self) -> Controls:
+        shared = self.sources.controls() | {"image": self.workspace.view.param["index"]} | self.controls.controls()
+        return shared | {"page": self.choice.param.value} | self.on_screen().controls()
+
+    def follow(self, query: Mapping[str, str]) -> None:
+        """Restore the view that a link describes."""
+        # Not the Hub's: a link from anywhere must not fetch a model from anywhere.
+        if (model := query.get("model", "")).startswith(("timm/", "torchvision/")):
+            self.sources.offer(model)
+        if re.fullmatch(r"[0-9]{1,6}", target := query.get("target", "")):
+            self.controls.offer_target(int(target))
+        if refused := self.link.restore(query):
+            self.notice.object = cards.warnings(
+                [f"A link cannot bring back these, so choose them again: {'; '.join(refused)}."]
+            )
 
     def _parts(self) -> tuple[pn.Column, pn.Column]:
         workspace = self.workspace
@@ -78,8 +119,9 @@ class Dashboard(pn.viewable.Viewer):
         )
         # Beside the tabs, progress is always in view and does not push the page about.
         statuses = pn.Column(workspace.attacking, workspace.reversing, sizing_mode="stretch_width", align="center")
-        top = pn.Row(self.tabs, statuses, sizing_mode="stretch_width")
-        return sidebar, pn.Column(top, workspace.loading, self.switch, sizing_mode="stretch_width", margin=(0, 6))
+        top = pn.Row(self.tabs, statuses, self.share, sizing_mode="stretch_width")
+        notes = self.notice, self.share.task, workspace.loading
+        return sidebar, pn.Column(top, *notes, self.switch, sizing_mode="stretch_width", margin=(0, 6))
 
     def __panel__(self) -> pn.viewable.Viewable:
         # Users serve dashboards from scripts of their own, too.
@@ -94,16 +136,39 @@ class Dashboard(pn.viewable.Viewer):
 
     def show(self, *, address: str = "localhost", **options: Any) -> Any:  # type: ignore[override]
         """Open it in a browser tab, with no need for a network. Only this machine can connect."""
-        return pn.serve(lambda: Dashboard(*self._opened_on).as_page(), address=address, **options)
+        return pn.serve(lambda: page_for_visitor(lambda: Dashboard(*self._opened_on)), address=address, **options)
 
     def as_page(self) -> pmui.Page:
         """The dashboard as a whole browser page."""
+        if self._page is not None:
+            # When the session before a reload ends, Panel strips the watchers from all that its page still holds.
+            self._page.param.update(sidebar=[], main=[])
         sidebar, main = self._parts()
-        return pmui.Page(
+        self._page = pmui.Page(
             title="Robustness explorer",
-            sidebar=[sidebar],
+            sidebar=[sidebar, self.link.address],
             main=[main],
             sidebar_width=_SIDEBAR_WIDTH,
             theme_config=_THEME,
             busy_indicator=None,
         )
+        return self._page
+
+
+_OPEN: dict[str, Dashboard] = {}
+"""By their visitors' tokens."""
+
+
+def page_for_visitor(make: Callable[[], Dashboard]) -> pmui.Page:
+    """After a reload, the tab's own dashboard with its running jobs; otherwise a new one, at the link's view."""
+    query = {name: values[-1].decode(errors="replace") for name, values in pn.state.session_args.items()}
+    dashboard = _OPEN.get(pn.state.cookies.get(RETURN_COOKIE, ""))
+    if dashboard is not None and query == dict(parse_qsl(dashboard.link.address.query, keep_blank_values=True)):
+        dashboard.workspace.visitor.move_to_this_session()
+    else:
+        dashboard = make()
+        dashboard.follow(query)
+        visitor = dashboard.workspace.visitor
+        _OPEN[visitor.token] = dashboard
+        visitor.on_leaving.append(lambda: _OPEN.pop(visitor.token))
+    return dashboard.as_page()

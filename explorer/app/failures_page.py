@@ -5,20 +5,24 @@ from typing import Any, cast
 import panel as pn
 import panel_material_ui as pmui
 
-from explorer.app import catalog
+from explorer.app import catalog, code
 from explorer.app.closer_look import CloserLook
 from explorer.app.download import Download
 from explorer.app.gallery import Gallery
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import LivePlot
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.scheduler import Lane
+from explorer.app.script import call
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, introduction, menu
 from explorer.app.workspace import Workspace
 from explorer.attacks.evaluate import run_evaluation
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.attacks.settings import EvaluateSettings
+from explorer.core.journal import journalled
 from explorer.plots import cards, failures
+from explorer.plots.figure_files import Captioned
 from explorer.plots.style import BLUE, GREY
 
 _INTRODUCTION = (
@@ -74,6 +78,26 @@ class FailuresPage(Page):
         workspace.param.watch(lambda _: self.task.stop(), "subject")
         workspace.param.watch(self.refresh, ["subject", "attack"])
 
+    def controls(self) -> Controls:
+        return values_of(count=self.count, order=self.order, counted=self.counted, attribution=self.closer_look.method)
+
+    def code(self) -> list[str]:
+        workspace, lines = self.workspace, code.attack_lines(self.workspace)
+        lines.append("landscape = ex.loss_landscape(model, adv)")
+        lines.append(
+            f"maps = {call('attributions', code.MODEL, code.ADVERSARIAL, method=self.closer_look.method.value)}"
+        )
+        if self._recorded() is not None:
+            lines.append(f"recorded = {catalog.recorded_source(self._recorded_name())}")
+        if self.live is not None:
+            if self.live is not workspace.pinned:
+                lines.append(f"whole = {code.whole_set_source(workspace, self.live)}")
+            lines.append(f"whole.failures.sorted_by({self.order.value!r})")
+        return lines
+
+    def figures(self) -> list[Captioned]:
+        return figures_of(self._recorded(), self.live)
+
     def draw(self) -> None:
         workspace = self.workspace
         wanted = workspace.subject, workspace.view.norm, self.count.value
@@ -90,8 +114,11 @@ class FailuresPage(Page):
         self.closer_look.draw()
 
     def _recorded(self) -> EvaluationResult | None:
-        view = self.workspace.view
-        return cast(EvaluationResult | None, catalog.recorded_evaluation(view.model, view.norm))
+        name = self._recorded_name()
+        return cast(EvaluationResult, catalog.recorded(name)) if name in catalog.recorded_names() else None
+
+    def _recorded_name(self) -> str:
+        return f"evaluate-{self.workspace.view.model}-{self.workspace.view.norm}"
 
     def _evaluate(self) -> None:
         subject, norm = self.workspace.subject, self.workspace.view.norm
@@ -104,6 +131,7 @@ class FailuresPage(Page):
             run = run_evaluation(
                 subject.model, subject.images[: self.count.value], budgets, EvaluateSettings(norm=norm)
             )
+            run = journalled(run, catalog.kept_run("evaluation", budgets), budgets)
             self.task.start(run, self._show, on_partial=self._show)
 
     def _show(self, result: AttackResult) -> None:

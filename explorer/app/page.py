@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 import panel as pn
 
+from explorer.app.link import Controls
 from explorer.app.workspace import Workspace
+from explorer.core.result import Result
+from explorer.plots.dispatch import captioned
+from explorer.plots.figure_files import Captioned
 
 
 class Page(pn.viewable.Viewer):
@@ -33,6 +37,21 @@ class Page(pn.viewable.Viewer):
 
     def draw(self) -> None:
         raise NotImplementedError
+
+    def controls(self) -> Controls:
+        """What a link must hold, besides the sidebar, to restore this page."""
+        return {}
+
+    def code(self) -> list[str]:
+        """Lines of Python that compute what is on screen."""
+        raise NotImplementedError
+
+    def figures(self) -> list[Captioned]:
+        raise NotImplementedError
+
+
+def figures_of(*results: Result | None) -> list[Captioned]:
+    return [captioned(each) for each in results if each is not None]
 
 
 class PageSwitch(pn.viewable.Viewer):

@@ -1,6 +1,7 @@
 """The menu that chooses between recorded runs and the visitor's live one."""
 
 from collections.abc import Callable
+from functools import partial
 
 import panel as pn
 
@@ -18,6 +19,7 @@ class RunChooser(pn.viewable.Viewer):
         super().__init__()
         self._files = {f"Recorded: {title}": name for title, name in recorded.items()}
         self._live: Result | None = None
+        self._live_code: list[str] = []
         self._on_change = on_change
         self.menu = menu("Show", list(self._files), width=250, sizing_mode=None)
         if first in recorded:
@@ -35,8 +37,18 @@ class RunChooser(pn.viewable.Viewer):
     def result(self) -> Result:
         return self._live if self.is_live and self._live is not None else catalog.recorded(self._files[self.menu.value])
 
-    def show_live(self, result: Result) -> None:
-        self._live, was_live = result, self.is_live
+    def code(self) -> list[str]:
+        """Lines that leave the run in `result`."""
+        return (
+            self._live_code if self.is_live else [f"result = {catalog.recorded_source(self._files[self.menu.value])}"]
+        )
+
+    def shower(self, code: list[str]) -> Callable[[Result], None]:
+        """The callback for a live run that `code` would repeat."""
+        return partial(self.show_live, code=code)
+
+    def show_live(self, result: Result, code: list[str]) -> None:
+        self._live, self._live_code, was_live = result, code, self.is_live
         self.menu.param.update(options=[*self._files, _LIVE], value=_LIVE)
         if was_live:
             self._on_change()

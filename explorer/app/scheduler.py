@@ -1,8 +1,10 @@
 """The server's workers. They run the methods' generators a step at a time, so that nothing blocks a page."""
 
 import atexit
+import errno
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +19,7 @@ from explorer.core.progress import Progress, Run
 _log = logging.getLogger(__name__)
 # How long a lane stands back for the lanes before it, so that it is slowed but never starved.
 _PATIENCE_SECONDS = 0.5
+_TURN_SECONDS = 3.0
 
 
 class Lane(IntEnum):
@@ -31,7 +34,7 @@ class Lane(IntEnum):
     """Apart from loading, so that a slow network holds up no bundled model."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     """The callbacks run on a worker's thread."""
 
@@ -39,7 +42,11 @@ class Job:
     on_progress: Callable[[Progress[Any]], None]
     on_result: Callable[[Any], None]
     on_error: Callable[[str], None]
+    visitor: object = None
+    on_waiting: Callable[[int], None] = lambda place: None
+    """Gets the job's place in the queue for the long lane, from 1, whenever that changes."""
     cancelled: bool = False
+    place: int = 0
 
     def advance(self) -> bool:
         """Do one step, and say whether there are more."""
@@ -56,15 +63,22 @@ class Job:
         except (MemoryError, torch.OutOfMemoryError):
             self.on_error("There is not enough memory for this. Try a smaller model or fewer images.")
         except Exception as error:
+            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                self.on_error("The server's disk is full.")
+                return False
             _log.exception("A job failed.")
             self.on_error(f"This failed unexpectedly ({type(error).__name__}). The server's log has the details.")
         return False
 
 
 class Scheduler:
-    """One thread a lane. The jobs in a lane take turns, so no visitor waits for another's to end."""
+    """One thread a lane. Visitors take turns in each, however many jobs they have, so none waits for another's to end.
 
-    def __init__(self) -> None:
+    A turn is one step, and in the long lane a few seconds.
+    """
+
+    def __init__(self, turn_seconds: float = _TURN_SECONDS) -> None:
+        self._turn_seconds = turn_seconds
         self._changed = threading.Condition()
         self._queues: dict[Lane, deque[Job]] = {lane: deque() for lane in Lane}
         self._threads: dict[Lane, threading.Thread] = {}
@@ -76,6 +90,7 @@ class Scheduler:
             if lane not in self._threads:
                 self._threads[lane] = threading.Thread(target=self._work, args=[lane], name=lane.name, daemon=True)
                 self._threads[lane].start()
+            self._tell_places()
             self._changed.notify_all()
 
     def wait_until_idle(self, timeout: float) -> bool:
@@ -92,22 +107,43 @@ class Scheduler:
 
     def _work(self, lane: Lane) -> None:
         queue = self._queues[lane]
-        ahead = [self._queues[each] for each in Lane if each < lane <= Lane.LONG]
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: queue)
-                self._changed.wait_for(lambda: not any(ahead), _PATIENCE_SECONDS)
-            try:
-                unfinished = queue[0].advance()
-            except Exception:
-                _log.exception("A job could not report back.")
-                unfinished = False
+            unfinished = self._take_turn(lane)
             with self._changed:
-                if unfinished:
-                    queue.rotate(-1)
-                else:
-                    queue.popleft()
+                self._send_back(queue, unfinished=unfinished)
+                self._tell_places()
                 self._changed.notify_all()
+
+    def _take_turn(self, lane: Lane) -> bool:
+        """Advance the lane's first job, and say whether it has more to do."""
+        ahead = [self._queues[each] for each in Lane if each < lane <= Lane.LONG]
+        job, end = self._queues[lane][0], time.monotonic() + self._turn_seconds * (lane == Lane.LONG)
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: job.cancelled or not any(ahead), _PATIENCE_SECONDS)
+                if not (unfinished := job.advance()) or time.monotonic() >= end:
+                    return unfinished
+        except Exception:
+            _log.exception("A job could not report back.")
+            return False
+
+    @staticmethod
+    def _send_back(queue: deque[Job], *, unfinished: bool) -> None:
+        """The first job's visitor goes behind all others."""
+        first = queue.popleft()
+        jobs = [*queue, *[first] * unfinished]
+        queue.clear()
+        queue.extend(jobs if first.cancelled else sorted(jobs, key=lambda each: each.visitor is first.visitor))
+
+    def _tell_places(self) -> None:
+        for place, job in enumerate(each for each in self._queues[Lane.LONG] if not each.cancelled):
+            if place != job.place:
+                job.place = place
+                if place:
+                    job.on_waiting(place)
 
 
 SCHEDULER = Scheduler()

@@ -5,9 +5,11 @@ from typing import Any, ClassVar
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app.link import Controls, values_of
 from explorer.app.page import Page, PageSwitch
 from explorer.app.widgets import introduction
 from explorer.app.workspace import Workspace
+from explorer.plots.figure_files import Captioned
 
 
 class SectionedPage(Page):
@@ -26,6 +28,19 @@ class SectionedPage(Page):
 
     def set_on_screen(self, on_screen: bool) -> None:
         self.switch.open(self.chooser.value if on_screen else None)
+
+    @property
+    def section(self) -> Page:
+        return self.switch.pages[self.chooser.value]
+
+    def controls(self) -> Controls:
+        return values_of(section=self.chooser) | self.section.controls()
+
+    def code(self) -> list[str]:
+        return self.section.code()
+
+    def figures(self) -> list[Captioned]:
+        return self.section.figures()
 
     def refresh(self, *_: Any) -> None:
         self.switch.open(self.chooser.value)

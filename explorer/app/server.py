@@ -1,25 +1,34 @@
 """The dashboard's life inside `panel serve`."""
 
+import argparse
 import gc
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tornado.web import HTTPError
 
 from explorer.app.access import REFUSAL, is_allowed, refusal
+from explorer.core.errors import InputError
+from explorer.core.flags import IMAGE_FLAGS, MODEL_FLAGS, add_launch_flags, take
+
+if TYPE_CHECKING:
+    from explorer.app.dashboard import Dashboard
 
 
 class Hooks:
     def __init__(self, arguments: Sequence[str]) -> None:
-        self.arguments = list(arguments)
+        self.arguments = tuple(arguments)
 
     def on_server_loaded(self, server_context: Any) -> None:
         """Pay for imports and first calls now, and not while the first visitor waits."""
-        from explorer.app.dashboard import Dashboard
-
-        Dashboard().workspace.wait()
+        _unshadow_the_users_modules()
+        try:
+            _new_dashboard(self.arguments).workspace.wait()
+        except InputError as error:
+            raise SystemExit(f"explorer serve: {error}") from None
         # Walking torch's and Bokeh's objects would stall every page during each full collection.
         gc.collect()
         gc.freeze()
@@ -33,13 +42,57 @@ class Hooks:
 
 
 def open_page() -> None:
-    # Panel puts the package's folder first on the path, where our `models` would hide the user's.
-    package = str(Path(__file__).parents[1])
-    sys.path[:] = [each for each in sys.path if each != package]
+    _unshadow_the_users_modules()
     # A websocket can open a session without ever asking for the page.
     if (refused := refusal()) is not None:
         refused.servable()
         return
+    from explorer.app.dashboard import page_for_visitor
+
+    page_for_visitor(lambda: _new_dashboard(tuple(sys.argv[1:]))).servable()
+
+
+def _unshadow_the_users_modules() -> None:
+    # Panel puts the package's folder first on the path, where our `models` would hide the user's.
+    package = str(Path(__file__).parents[1])
+    sys.path[:] = [each for each in sys.path if each != package]
+
+
+def _new_dashboard(arguments: tuple[str, ...]) -> "Dashboard":
     from explorer.app.dashboard import Dashboard
 
-    Dashboard().as_page().servable()
+    model, images, sources = _launched_with(arguments)
+    dashboard = Dashboard(model, images)
+    # The server's paths are for its own machine to see.
+    if dashboard.workspace.visitor.is_local:
+        dashboard.workspace.sources |= sources
+    return dashboard
+
+
+@cache
+def _launched_with(arguments: tuple[str, ...]) -> tuple[Any, Any, dict[str, Any]]:
+    """The model and images that the words after --args name, and the Python that opens them."""
+    from explorer.app.script import Source, call
+    from explorer.app.workspace import YOUR_IMAGES, YOUR_MODEL
+    from explorer.data.load import load_images
+    from explorer.models.load import load_model
+    from explorer.results import load_result
+
+    parser = argparse.ArgumentParser(prog="panel serve explorer --args")
+    add_launch_flags(parser)
+    given = vars(parser.parse_args(arguments))
+    model_options, image_options = take(given, MODEL_FLAGS), take(given, IMAGE_FLAGS)
+    for name, options in {"model": model_options, "images": image_options}.items():
+        if options and name not in given:
+            raise InputError(f"--{next(iter(options))} needs --{name}.")
+    images: Any = None
+    model, sources = None, {}
+    if "model" in given:
+        model = load_model(given["model"], **model_options)
+        sources[YOUR_MODEL] = call("load_model", given["model"], **model_options)
+    if given.get("images", "").endswith(".safetensors"):
+        images = load_result(given["images"])
+    elif "images" in given:
+        images = load_images(given["images"], model=model, **image_options)
+        sources[YOUR_IMAGES] = call("load_images", given["images"], model=Source("model"), **image_options)
+    return model, images, sources

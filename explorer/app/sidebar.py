@@ -3,18 +3,18 @@
 from typing import Any
 
 import panel as pn
-import panel_material_ui as pmui
 
 from explorer.app import catalog
+from explorer.app.link import Controls, values_of
+from explorer.app.model_form import ModelForm
+from explorer.app.uploads import IMAGE_SUFFIXES
 from explorer.app.widgets import menu, option_buttons, option_menu, option_slider, upload_button
-from explorer.app.workspace import STEPPED_METHODS, UPLOADED, YOUR_IMAGES, YOUR_MODEL, Workspace
+from explorer.app.workspace import STEPPED_METHODS, UPLOADED, YOUR_IMAGES, Workspace
 from explorer.attacks.settings import AttackSettings
 from explorer.core.device import available_devices
 from explorer.core.options import USUAL_BUDGETS, describe_distance
-from explorer.data.load import BUNDLED_SETS
-from explorer.data.pixels import PICTURE_SUFFIXES
 
-_OTHER_TIMM = "another timm model…"
+_OTHER_MODEL = "another model…"
 _UNTARGETED = "none"
 _TARGET_RULES = {
     "any wrong class": _UNTARGETED,
@@ -29,63 +29,61 @@ class Sources(pn.viewable.Viewer):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace, view = workspace, workspace.view
+        self._named = list(catalog.SUGGESTED_TIMM)
         own_images = [YOUR_IMAGES] if workspace.own_images is not None else []
         self.model = menu("Model", self._model_options(), value=view.model)
-        self.timm_name = pmui.TextInput(
-            label="timm name, then Enter",
-            size="small",
-            sizing_mode="stretch_width",
-            margin=(7, 10),
-            visible=False,
-        )
-        self.images = menu("Images", [*own_images, *BUNDLED_SETS], value=view.images)
+        self.form: ModelForm | None = None
+        self._form_place = pn.Column(sizing_mode="stretch_width")
+        self.images = menu("Images", [*own_images, *catalog.SHOWN_IMAGES], value=view.images)
         self.upload = upload_button(
-            "Upload pictures",
-            accept=",".join(PICTURE_SUFFIXES),
+            "Upload images",
+            description="Pictures, or a zip, .npz or Parquet file; and perhaps a CSV table of labels.",
+            accept=",".join(IMAGE_SUFFIXES),
             multiple=True,
             sizing_mode="stretch_width",
             margin=(2, 10, 8, 10),
         )
         self.device = menu("Device", available_devices(), value=view.device)
         self.model.param.watch(self._model_chosen, "value")
-        self.timm_name.param.watch(self._model_chosen, "value")
         self.images.param.watch(lambda event: view.param.update(images=event.new), "value")
         self.device.param.watch(lambda event: view.param.update(device=event.new), "value")
         self.upload.param.watch(self._uploaded, "value")
-        view.param.watch(self._follow_view, ["model", "images"])
+        view.param.watch(self._follow_view, ["model", "images"], onlychanged=False)
         workspace.param.watch(lambda _: self.model.param.update(options=self._model_options()), "own_models")
 
     def _model_options(self) -> list[str]:
-        return [*self.workspace.model_names(), *catalog.SUGGESTED_TIMM, _OTHER_TIMM]
+        return [*self.workspace.model_names(), *self._named, _OTHER_MODEL]
 
     def __panel__(self) -> pn.Column:
-        return pn.Column(self.model, self.timm_name, self.images, self.upload, self.device, sizing_mode="stretch_width")
+        return pn.Column(
+            self.model, self._form_place, self.images, self.upload, self.device, sizing_mode="stretch_width"
+        )
+
+    def controls(self) -> Controls:
+        return values_of(model=self.model, images=self.images)
+
+    def offer(self, name: str) -> None:
+        if name not in self.model.options:
+            self._named.append(name)
+            self.model.options = self._model_options()
 
     def _model_chosen(self, _: Any) -> None:
-        view = self.workspace.view
-        self.timm_name.visible = self.model.value == _OTHER_TIMM
-        name = self.model.value
-        if name == _OTHER_TIMM:
-            if not (typed := self.timm_name.value.strip().removeprefix("timm/")):
-                return
-            name = f"timm/{typed}"
-        if name == view.model:
+        if self.model.value == _OTHER_MODEL:
+            self.form = self.form or ModelForm(self.workspace)
+            self._form_place[:] = [self.form.layout]
             return
-        images = view.images
-        if name == YOUR_MODEL and self.workspace.own_images is not None:
-            images = YOUR_IMAGES
-        elif images in BUNDLED_SETS:
-            own = self.workspace.own_models.get(name)
-            images = catalog.images_for(name) if own is None else catalog.images_like(own.spec)
-        view.param.update(model=name, images=images, target=view.target if isinstance(view.target, str) else None)
+        self._form_place.clear()
+        if self.model.value != self.workspace.view.model:
+            self.workspace.choose_model(self.model.value)
 
     def _uploaded(self, _: Any) -> None:
         if self.upload.value:
             self.workspace.upload(list(zip(self.upload.filename, self.upload.value, strict=True)))
 
-    def _follow_view(self, *_: Any) -> None:
+    def _follow_view(self, *events: Any) -> None:
         view = self.workspace.view
-        if view.model in self.model.options and self.model.value != _OTHER_TIMM:
+        if any(each.name == "model" for each in events):
+            self.offer(view.model)
             self.model.value = view.model
         if view.images == UPLOADED and UPLOADED not in self.images.options:
             self.images.options = [*self.images.options, UPLOADED]
@@ -114,6 +112,20 @@ class AttackControls(pn.viewable.Viewer):
         kinds = pn.Row(self.method, self.norm, sizing_mode="stretch_width")
         return pn.Column(kinds, self.eps, self.steps, self.stride, self.target, sizing_mode="stretch_width")
 
+    def controls(self) -> Controls:
+        return values_of(
+            attack=self.method,
+            norm=self.norm,
+            budget=self.eps,
+            steps=self.steps,
+            stride=self.stride,
+            target=self.target,
+        )
+
+    def offer_target(self, index: int) -> None:
+        """For a link, which names a class before the model is loaded."""
+        self.target.options = _TARGET_RULES | {str(index): index}
+
     def _changed(self, *_: Any) -> None:
         norm, subject = self.norm.value, self.workspace.subject
         usual = USUAL_BUDGETS[norm] if subject is None else subject.usual_budget(norm)
@@ -141,7 +153,6 @@ class AttackControls(pn.viewable.Viewer):
             f"{name} ({index})" if repeats else name: index for index, name in enumerate(classes)
         }
         target = self.workspace.view.target
-        self.target.param.update(
-            options=options, value=_UNTARGETED if target is None else target, searchable=len(classes) > 20
-        )
+        chosen = target if target in options.values() else _UNTARGETED
+        self.target.param.update(options=options, value=chosen, searchable=len(classes) > 20)
         self._changed()

@@ -1,16 +1,16 @@
 """One piece of a visitor's work: its current job, and a line that shows progress or what went wrong."""
 
-import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import panel as pn
 import panel_material_ui as pmui
 
 from explorer.app.scheduler import SCHEDULER, Job, Lane
+from explorer.app.visitor import current_visitor
 from explorer.app.widgets import html_pane
 from explorer.core.progress import Progress, Run
 from explorer.plots import cards
@@ -45,8 +45,8 @@ class Task(pn.viewable.Viewer):
             align="center",
             on_click=self._cancel_clicked,
         )
-        if in_session():
-            pn.state.on_session_destroyed(lambda _: self._abandon())
+        self._visitor = current_visitor()
+        self._visitor.on_leaving.append(self._abandon)
 
     def __panel__(self) -> pn.Row:
         return pn.Row(self.status, self.cancel_button, sizing_mode="stretch_width")
@@ -64,7 +64,7 @@ class Task(pn.viewable.Viewer):
         """
         self.stop()
         self._on_partial, self._on_failure = on_partial, on_failure
-        on_page_thread = _page_thread()
+        on_page_thread = self._visitor.page_thread()
         reported = time.monotonic()
         first_step: float | None = None
 
@@ -89,8 +89,8 @@ class Task(pn.viewable.Viewer):
                 reported = now
                 deliver(self._show_progress, progress, now - first_step)
 
-        job = Job(run, progressed, partial(deliver, self._finished, on_result), partial(deliver, self._failed))
-        self._job = job
+        finished, failed = partial(deliver, self._finished, on_result), partial(deliver, self._failed)
+        job = self._job = Job(run, progressed, finished, failed, self._visitor, partial(deliver, self._show_place))
         if self.lane >= Lane.LONG:
             self._show_progress(Progress(0, 1), 0)
         SCHEDULER.submit(self.lane, job)
@@ -136,9 +136,16 @@ class Task(pn.viewable.Viewer):
         if progress.fraction > 0 and elapsed > 0:
             left = elapsed * (1 - progress.fraction) / progress.fraction
             text = f"{self._activity}: {progress.fraction:.0%}, about {_duration(left)} left"
-        bar = f'<div class="rx-progress" role="progressbar"><i style="width:{progress.fraction:.1%}"></i></div>'
-        self._show(bar + cards.paragraph(text, "muted"), running=True)
+        self._show_bar(progress.fraction, text)
         self._share(progress)
+
+    def _show_place(self, place: int) -> None:
+        fraction = 0 if self._latest is None else self._latest.fraction
+        self._show_bar(fraction, f"{self._activity}: {fraction:.0%}, waiting at place {place} in the queue")
+
+    def _show_bar(self, fraction: float, text: str) -> None:
+        bar = f'<div class="rx-progress" role="progressbar"><i style="width:{fraction:.1%}"></i></div>'
+        self._show(bar + cards.paragraph(text, "muted"), running=True)
 
     def _share(self, progress: Progress[Any] | None) -> None:
         if self._on_partial is not None and progress is not None and progress.so_far is not None:
@@ -164,20 +171,6 @@ class Task(pn.viewable.Viewer):
         self._show(cards.paragraph(f"Cancelled.{kept}", "muted"))
         if self._on_failure is not None:
             self._on_failure()
-
-
-def in_session() -> bool:
-    return pn.state.curdoc is not None and pn.state.curdoc.session_context is not None
-
-
-def _page_thread() -> Callable[[Callable[[], None]], object]:
-    """A thread-safe way to run a callback where this page may be changed."""
-    if in_session():
-        return cast(Any, pn.state.curdoc).add_next_tick_callback
-    try:
-        return asyncio.get_running_loop().call_soon_threadsafe
-    except RuntimeError:  # A script has no loop, so results arrive only in `wait`.
-        return lambda callback: None
 
 
 def _duration(seconds: float) -> str:

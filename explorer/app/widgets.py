@@ -5,7 +5,7 @@ from typing import Any
 import panel as pn
 import panel_material_ui as pmui
 
-from explorer.app.catalog import UPLOAD_BYTES
+from explorer.app.uploads import UPLOAD_BYTES
 from explorer.causal.attributions import METHOD_NAMES
 from explorer.core.options import Settings
 from explorer.plots import cards
@@ -68,9 +68,28 @@ def number_field(settings: type[Settings], name: str, label: str, width: int | N
     return pmui.TextInput(label=label, value="" if default is None else f"{default:g}", **layout)
 
 
+class LimitedFileInput(pmui.FileInput):
+    """The library enforces its size limit in the browser alone."""
+
+    _received = 0
+
+    def _handle_msg(self, msg: Any) -> None:
+        self._received += len(msg.get("data", b""))
+        is_too_large = self._received > UPLOAD_BYTES
+        if is_too_large or msg["status"] == "initializing":
+            self._file_buffer.clear()
+            self._buffer.clear()
+        if msg["status"] != "upload_event":
+            self._received = 0
+        if not is_too_large:
+            super()._handle_msg(msg)
+        elif msg["status"] == "finished":
+            self._send_msg({"status": "error", "error": f"An upload can be at most {UPLOAD_BYTES // 10**6} MB."})
+
+
 def upload_button(label: str, **options: Any) -> pmui.FileInput:
     look = {"variant": "outlined", "size": "small", "align": "center"}
-    return pmui.FileInput(label=label, uploaded_label=label, max_total_file_size=UPLOAD_BYTES, **look | options)
+    return LimitedFileInput(label=label, uploaded_label=label, max_total_file_size=UPLOAD_BYTES, **look | options)
 
 
 def row(*parts: Any) -> pn.Row:

@@ -5,19 +5,22 @@ from typing import Any
 
 import param
 
-from explorer.app import catalog
+from explorer.app import catalog, uploads
 from explorer.app.scheduler import Lane
-from explorer.app.task import Task, in_one_step
+from explorer.app.script import Source, call
+from explorer.app.task import Task
+from explorer.app.visitor import current_visitor
 from explorer.attacks.attack import run_attack
 from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import AttackSettings
-from explorer.core.classifier import Classifier, Head
+from explorer.core.classifier import Classifier, Head, InputSpec
 from explorer.core.device import available_devices
 from explorer.core.options import usual_budget
-from explorer.core.progress import Run
+from explorer.core.progress import Progress, Run, reported
 from explorer.data.image_set import ImageSet
 from explorer.data.inputs import open_inputs
 from explorer.data.load import BUNDLED_SETS, load_for_fitting, load_images
+from explorer.data.public_sets import PUBLIC_SETS, download
 from explorer.models.load import bundled_models, load_model
 from explorer.reversal.fit import run_fit_at_hand
 from explorer.reversal.result import ReversalResult
@@ -79,19 +82,25 @@ class Workspace(param.Parameterized):
     reversal: ReversalResult | None = param.Parameter(None)  # type: ignore[assignment]
 
     own_models: dict[str, Classifier] = param.Dict({})  # type: ignore[assignment]
-    """This visitor's alone: the one that the dashboard was opened on, and those trained on the page."""
+    """This visitor's alone: the one that the dashboard was opened on, and those opened or trained on the page."""
 
     def __init__(
         self, own_model: Classifier | None, own_images: ImageSet | None, own_attack: AttackResult | None
     ) -> None:
         super().__init__()
+        self.visitor = current_visitor()
+        self.sources = {
+            YOUR_MODEL: call("load_model", Source("your_model")),
+            YOUR_IMAGES: call("load_images", Source("your_images")),
+        }
+        """The Python that opens each of this visitor's own models and images."""
         self.own_images, self._own_attack = own_images, own_attack
         self.own_models = {} if own_model is None else {YOUR_MODEL: own_model}
         self.pinned: AttackResult | None = None
         """A finished attack on the subject's images, shown in place of the sidebar's until a control moves."""
         self.design: dict[str, Any] | None = None
         """The architecture that the Search page showed last."""
-        self._uploads: list[tuple[str, bytes]] = []
+        self._uploads: list[uploads.Upload] = []
         self.view = View(device=own_model.device.type if own_model else available_devices()[0])
         if own_model is not None:
             self.view.param.update(model=YOUR_MODEL, images=catalog.images_like(own_model.spec))
@@ -114,20 +123,43 @@ class Workspace(param.Parameterized):
         """Those that need no download."""
         return [*self.own_models, *bundled_models()]
 
-    def add_model(self, description: str, model: Classifier) -> Classifier:
-        model = model.but(name=f"trained {len(self.own_models.keys() - {YOUR_MODEL}) + 1}: {description}")
+    @property
+    def head_was_fitted(self) -> bool:
+        return self.subject is not None and self.subject.model.weights_hash() in self._fitted
+
+    def model_source(self, name: str) -> Source:
+        return self.sources.get(name) or call("load_model", name)
+
+    def images_source(self, name: str) -> Source:
+        fitted = Source("model")
+        return self.sources.get(name) or call("load_images", name, model=fitted, limit=catalog.SHOWN_IMAGES[name])
+
+    def choose_model(self, name: str, spec: InputSpec | None = None) -> None:
+        """Switch to a model, and away from bundled images that do not suit it."""
+        view, images = self.view, self.view.images
+        spec = self.own_models[name].spec if name in self.own_models else spec
+        if name == YOUR_MODEL and self.own_images is not None:
+            images = YOUR_IMAGES
+        elif images in BUNDLED_SETS:
+            images = catalog.images_for(name) if spec is None else catalog.images_like(spec)
+        view.param.update(model=name, images=images, target=view.target if isinstance(view.target, str) else None)
+
+    def add_model(self, kind: str, description: str, model: Classifier, source: Source) -> Classifier:
+        model = model.but(name=f"{kind} {len(self.own_models.keys() - {YOUR_MODEL}) + 1}: {description}")
+        self.sources[model.name] = source
         self.own_models = {**self.own_models, model.name: model}
         return model
 
     def open_model(self, name: str, device: str | None = None) -> Classifier:
         device = device or self.view.device
+        if name not in self.own_models:
+            catalog.check_name(name, is_local=self.visitor.is_local)
         model = self.own_models[name] if name in self.own_models else catalog.open_model(name, device)
         return model if model.device.type == device else load_model(model, device=device)
 
-    def images_to_suit(self, model: Classifier) -> ImageSet:
+    def images_to_suit(self, model: Classifier) -> str:
         """The sidebar's images if they are the visitor's own, and otherwise the bundled set for this model."""
-        name = catalog.images_like(model.spec) if self.view.images in BUNDLED_SETS else self.view.images
-        return self._open_images(name, model)
+        return catalog.images_like(model.spec) if self.view.images in BUNDLED_SETS else self.view.images
 
     def wait(self) -> None:
         """Block until the results match the view."""
@@ -155,8 +187,8 @@ class Workspace(param.Parameterized):
 
         self.fitting.start(fit(), fitted)
 
-    def upload(self, files: list[tuple[str, bytes]]) -> None:
-        self._uploads = files
+    def upload(self, files: list[uploads.Upload]) -> None:
+        self._uploads, self.sources[UPLOADED] = files, uploads.images_source(files)
         if self.view.images == UPLOADED:
             self.load()
         else:
@@ -177,21 +209,24 @@ class Workspace(param.Parameterized):
         self.pinned = None
         self.param.update(subject=None, attack=None, reversal=None)
         chosen = self.view.model, self.view.images, self.view.device
-        is_local = self.view.model in self.model_names()
-        self.loading.lane = Lane.LOADING if is_local else Lane.DOWNLOADING
-        self.loading.start(in_one_step(lambda: self._open(*chosen)), self._loaded)
+        is_at_hand = self.view.model in self.model_names() and self.view.images not in PUBLIC_SETS
+        self.loading.lane = Lane.LOADING if is_at_hand else Lane.DOWNLOADING
+        self.loading.start(self._open(*chosen), self._loaded)
 
-    def _open(self, model_name: str, images_name: str, device: str) -> Subject:
+    def _open(self, model_name: str, images_name: str, device: str) -> Run[Subject]:
+        yield Progress(0, 1)
+        if images_name in PUBLIC_SETS:
+            yield from reported(download(images_name))
         model = self.open_model(model_name, device)
         head, saw_images = self._fitted.get(model.weights_hash(), (model.head, False))
         model = model if head is model.head else model.but(head=head)
         # Builds the fast path here, so that it does not hold up the sliders' lane.
-        return Subject(model, open_inputs(model, self._open_images(images_name, model)).images, saw_images)
+        return Subject(model, open_inputs(model, self.open_images(images_name, model)).images, saw_images)
 
-    def _open_images(self, name: str, model: Classifier) -> ImageSet:
+    def open_images(self, name: str, model: Classifier) -> ImageSet:
         if name == UPLOADED:
             size = (224, 224) if self.own_images is None else self.own_images.images.shape[2:]
-            return catalog.open_uploads(self._uploads, model, size)
+            return uploads.open_images(self._uploads, model, size)
         if name == YOUR_IMAGES:
             is_their_model = YOUR_MODEL in self.own_models and model.network is self.own_models[YOUR_MODEL].network
             return load_images(self.own_images, model=None if is_their_model else model)
@@ -201,6 +236,8 @@ class Workspace(param.Parameterized):
         if self.view.index >= len(subject.images):
             self.view.index = 0
         self.subject = subject
+        if mapping := subject.images.describe_mapping():
+            self.loading.show_note(mapping[0], [])
         self.pinned = self.given_attack
         self._start_attack()
 

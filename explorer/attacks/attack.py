@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from explorer.attacks import gradient, smallest, square
@@ -14,8 +15,10 @@ from explorer.attacks.settings import SMALLEST_SEEKING, AttackSettings
 from explorer.attacks.wrappers import averaged
 from explorer.core.ball import Ball
 from explorer.core.errors import InputError
+from explorer.core.journal import journalling
 from explorer.core.options import describe_budget
 from explorer.core.progress import Run, finish
+from explorer.core.storage import PathLike
 from explorer.data.inputs import Chunk, ChunkWork, open_inputs
 from explorer.models.load import ModelSource, load_model
 
@@ -39,6 +42,7 @@ def attack(
     norm: str = AttackSettings.norm,
     target: Any = None,
     surrogate: ModelSource | None = None,
+    checkpoint: PathLike | None = None,
     **options: Any,
 ) -> AttackResult:
     """Look for adversarial images within `eps` of `images`.
@@ -50,11 +54,18 @@ def attack(
         norm: "linf" or "l2".
         target: A class index or name, one for each image, "random" or "least-likely". None is untargeted.
         surrogate: Another model, on which the images are made before `model` is judged on them.
+        checkpoint: A folder that keeps the images as they finish. The same call goes on from it.
         options: The other fields of `AttackSettings`: `steps`, `step_size`, `loss`, `restarts`, `eot`,
             `stop_early` and `seed`.
     """
     settings = AttackSettings.of(method=method, eps=eps, norm=norm, **options)
-    return finish(run_attack(model, images, settings, target, surrogate), "Attacking")
+    surrogate = None if surrogate is None else load_model(surrogate)
+    purpose = (
+        np.ravel(target.cpu() if isinstance(target, Tensor) else target).tolist(),
+        surrogate and surrogate.weights_hash(),
+    )
+    with journalling(checkpoint, purpose):
+        return finish(run_attack(model, images, settings, target, surrogate), "Attacking")
 
 
 def run_attack(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ from explorer.attacks.result import EvaluationResult
 from explorer.attacks.settings import BudgetSettings, EvaluateSettings
 from explorer.attacks.wrappers import Oracle, averaged, bypassing_preprocessing
 from explorer.core.ball import Ball
+from explorer.core.cluster import connected
 from explorer.core.descent import Position, fixed_steps
 from explorer.core.errors import InputError
+from explorer.core.journal import journalling
 from explorer.core.options import USUAL_BUDGETS, describe_budget
 from explorer.core.progress import Run, finish, within
 from explorer.core.runner import Runner
+from explorer.core.storage import PathLike
 from explorer.data.inputs import Chunk, ChunkWork, open_inputs
 from explorer.models.load import ModelSource
 
@@ -34,6 +38,8 @@ def evaluate(
     *,
     eps: float | str | Sequence[float | str] | None = None,
     norm: str = EvaluateSettings.norm,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
     **options: Any,
 ) -> EvaluationResult:
     """Robust accuracy: an image counts only if it survives every attack. Read the result's `warnings`.
@@ -41,26 +47,24 @@ def evaluate(
     Args:
         eps: The budget in pixel units, such as 8/255, or a list of budgets for the whole curve.
         norm: "linf" or "l2".
+        client: A Dask client or a scheduler's address, whose workers then share the images.
+        checkpoint: A folder that keeps the images as they finish. The same call goes on from it.
         options: The other fields of `EvaluateSettings`: `preset` ("default" or "thorough") and `seed`.
     """
-    return finish(run_evaluation(model, images, eps, EvaluateSettings.of(norm=norm, **options)), "Evaluating")
+    settings = EvaluateSettings.of(norm=norm, **options)
+    with journalling(checkpoint, np.ravel(np.array(eps, dtype=object)).tolist()):
+        return finish(run_evaluation(model, images, eps, settings, client), "Evaluating")
 
 
-def run_evaluation(model: ModelSource, images: Any, eps: Any, settings: EvaluateSettings) -> Run[EvaluationResult]:
+def run_evaluation(
+    model: ModelSource, images: Any, eps: Any, settings: EvaluateSettings, client: Any = None
+) -> Run[EvaluationResult]:
     eps = USUAL_BUDGETS[settings.norm] if eps is None else eps
     given = [BudgetSettings(eps=each, norm=settings.norm).radius for each in np.ravel(np.array(eps, dtype=object))]
     if not given or math.inf in given:
         raise InputError("eps must be a budget, or a list of one or more.")
     inputs = open_inputs(model, images)
-    runner, budgets = inputs.runner, sorted({each for each in given if each > 0})
-
-    def work(chunk: Chunk) -> ChunkWork:
-        ladder = Ladder(runner, chunk, budgets, settings)
-        yield from within(ladder.bisect(), 0, 0.1)
-        yield from within(ladder.confirm(), 0.1, 0.9)
-        unmoved: Tensor = yield from within(ladder.survive_a_huge_budget(), 1, 0)
-        verdict = judge(runner, Ball(settings.norm, max(given)), chunk, Goal(chunk.labels), ladder.worst)
-        return {**verdict, "found_by": ladder.found_by, "blind": ladder.blind, "unmoved": unmoved}
+    runner = inputs.runner
 
     def build(found_by: Tensor, blind: Tensor, unmoved: Tensor, **fields: Any) -> EvaluationResult:
         fields["settings"]["eps"] = given if np.ndim(eps) else given[0]
@@ -75,7 +79,19 @@ def run_evaluation(model: ModelSource, images: Any, eps: Any, settings: Evaluate
         return result
 
     chunk_size = max(1, runner.chunk_size // _passes(runner))
-    return (yield from inputs.walk(work, build, settings, chunk_size))
+    with connected(client, inputs.model) as cluster:
+        work = partial(_worst_cases, given, settings)
+        placed = partial(work, runner) if cluster is None else inputs.spread(cluster, work, settings, chunk_size)
+        return (yield from inputs.walk(placed, build, settings, chunk_size))
+
+
+def _worst_cases(budgets: list[float], settings: EvaluateSettings, runner: Runner, chunk: Chunk) -> ChunkWork:
+    ladder = Ladder(runner, chunk, sorted({each for each in budgets if each > 0}), settings)
+    yield from within(ladder.bisect(), 0, 0.1)
+    yield from within(ladder.confirm(), 0.1, 0.9)
+    unmoved: Tensor = yield from within(ladder.survive_a_huge_budget(), 1, 0)
+    verdict = judge(runner, Ball(settings.norm, max(budgets)), chunk, Goal(chunk.labels), ladder.worst)
+    return {**verdict, "found_by": ladder.found_by, "blind": ladder.blind, "unmoved": unmoved}
 
 
 def oracle_for(runner: Runner) -> Oracle:

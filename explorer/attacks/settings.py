@@ -28,14 +28,14 @@ class BudgetSettings(Settings):
 class AttackSettings(BudgetSettings, SeededSettings):
     method: str = option("pgd", "The attack.", of=tuple(_STEPS))
     steps: int | None = option(
-        None, "Steps: 20 for pgd, 100 for apgd, fmn and each round of cw, 5,000 for square.", low=1
+        None, "Steps: 20 for pgd, 100 for apgd, fmn and each round of cw, 5,000 for square.", low=1, high=10**6
     )
     step_size: float | None = option(None, "Length of a pgd step: eps / 4, or 2.5 eps / steps if longer.", low=0)
     loss: str | None = option(
         None, "What fgsm, pgd and apgd follow: ce. The others use margin.", of=("ce", "dlr", "margin")
     )
-    restarts: int = option(1, "Runs from different random starts; each image keeps its best.", low=1)
-    eot: int = option(1, "Passes averaged at each step, for a model that is random.", low=1)
+    restarts: int = option(1, "Runs from different random starts; each image keeps its best.", low=1, high=10**5)
+    eot: int = option(1, "Passes averaged at each step, for a model that is random.", low=1, high=10**4)
     stop_early: bool = option(False, "Leave each image as soon as it is misclassified.")
 
     def __post_init__(self) -> None:

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from explorer.attacks.result import AttackResult
-from explorer.causal.interventions import Intervention, logits_from, pixel_mask
+from explorer.causal.interventions import Intervention, choose_intervention, logits_from, pixel_mask
 from explorer.core.errors import InputError
 from explorer.core.progress import Progress, Run
 from explorer.core.scores import margin
+from explorer.models.load import ModelSource, load_model
 
 REMOVE, REPAIR, KEEP = "remove", "repair", "keep"
 # A repair adds this share of the patches between two gradients.
@@ -18,6 +19,24 @@ _STRIDE = 1 / 32
 
 
 def intervene(
+    model: ModelSource, attack: AttackResult, patches: Sequence[int], action: str = REPAIR
+) -> tuple[Tensor, Tensor]:
+    """The attack's first image and its logits, after acting on some patches, which are numbered row by row.
+
+    Args:
+        action: "remove" the patches, "repair" them by undoing the attack there, or "keep" the attack only there.
+    """
+    if not isinstance(attack, AttackResult):
+        raise InputError(f"intervene takes the result of an attack, not a {type(attack).__name__}.")
+    if action not in (REMOVE, REPAIR, KEEP):
+        raise InputError(f"action must be one of {REMOVE}, {REPAIR}, {KEEP}, not {action!r}.")
+    intervention = choose_intervention(load_model(model).runner(attack.images.shape[1:]))
+    if not set(map(int, patches)) <= set(range(count := math.prod(intervention.grid))):
+        raise InputError(f"patches must be numbers from 0 to {count - 1}.")
+    return edit(intervention, attack, patches, action)
+
+
+def edit(
     intervention: Intervention, attack: AttackResult, patches: Sequence[int], action: str
 ) -> tuple[Tensor, Tensor]:
     """The image and its logits once the patches are removed, repaired, or left as the only attacked ones.
@@ -46,7 +65,7 @@ def run_repair(intervention: Intervention, attack: AttackResult) -> Run[list[int
     patch_of_pixel = pixel_mask(intervention, torch.arange(1, count + 1, device=runner.device)).long().flatten()
     repaired: list[int] = []
     while len(repaired) < count:
-        pixels, _ = intervene(intervention, attack, repaired, REPAIR)
+        pixels, _ = edit(intervention, attack, repaired, REPAIR)
         logits, slope = runner.gradient(pixels[None].to(runner.device), lambda logits, _: margin(logits, label))
         if logits.argmax() == label:
             break
@@ -56,7 +75,7 @@ def run_repair(intervention: Intervention, attack: AttackResult) -> Run[list[int
         yield Progress(len(repaired), 2 * count)
     for tried, patch in enumerate(candidates := repaired[::-1]):
         others = [each for each in repaired if each != patch]
-        if intervene(intervention, attack, others, REPAIR)[1].argmax() == attack.labels[0]:
+        if edit(intervention, attack, others, REPAIR)[1].argmax() == attack.labels[0]:
             repaired = others
         yield Progress(1 + tried / len(candidates), 2)
     return sorted(repaired)

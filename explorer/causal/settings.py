@@ -8,8 +8,10 @@ from explorer.core.options import NORMS, USUAL_BUDGETS, SeededSettings, Settings
 
 @dataclass(frozen=True, kw_only=True)
 class RegionSettings(Settings):
-    patch_size: int | None = option(None, "Side of an occluded square: 1/14 of the image, at least 4.", low=1)
-    region: int = option(1, "Take away squares of this many patches a side.", low=1)
+    patch_size: int | None = option(
+        None, "Side of an occluded square: 1/14 of the image, at least 4.", low=1, high=4096
+    )
+    region: int = option(1, "Take away squares of this many patches a side.", low=1, high=4096)
     measure: str = option("log-odds", "What an effect is a fall in.", of=("log-odds", "probability"))
 
 
@@ -42,7 +44,7 @@ class DetectorTrialSettings(DetectSettings, SeededSettings):
     eps: float | None = option(None, "The attacks' budget: 8/255 in linf, 0.5 in l2.", low=1e-6)
     norm: str = option("linf", "The norm of that budget.", of=NORMS)
     calibration_count: int = option(1000, "The most calibration images to use.", low=1)
-    adaptive_steps: int = option(20, "Steps of the attack on the detector.", low=1)
+    adaptive_steps: int = option(20, "Steps of the attack on the detector.", low=1, high=10**6)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,6 +12,7 @@ from explorer.core.errors import InputError
 
 NORMS = ("linf", "l2")
 TARGET_RULES = ("random", "least-likely")
+TABLE_SUFFIXES = (".csv", ".tsv")
 USUAL_BUDGETS = {"linf": 8 / 255, "l2": 0.5}
 
 
@@ -43,7 +44,7 @@ class Option:
         if self.low is not None and number < self.low:
             raise InputError(f"{self.name} must be at least {self.low:g}, not {value}.")
         if self.high is not None and number > self.high:
-            raise InputError(f"{self.name} must be at most {self.high:g}, not {value}.")
+            raise InputError(f"{self.name} must be at most {self.high:,}, not {value}.")
         return self.kind(number)
 
 
@@ -110,6 +111,12 @@ def usual_budget(norm: str, channels: int) -> float:
 def check_budget(norm: str, eps: float | None) -> None:
     if norm == "linf" and eps is not None and eps > 1:
         raise InputError(f"eps={eps:g} is wider than the pixel range, 0 to 1: did you mean {eps:g}/255?")
+
+
+def figure_format(path: Any) -> str:
+    if (suffix := str(path).lower().rpartition(".")[2]) not in ("svg", "png"):
+        raise InputError(f"A figure's file name must end in .svg or .png, and {path} does not.")
+    return suffix
 
 
 def describe_norm(norm: str) -> str:

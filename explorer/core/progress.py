@@ -67,6 +67,15 @@ def stage(
         return end.value
 
 
+def outcome(work: Generator[Any, None, R]) -> R:
+    """Drive work to its end, where nobody watches."""
+    try:
+        while True:
+            next(work)
+    except StopIteration as end:
+        return end.value
+
+
 def finish(run: Run[R], activity: str) -> R:
     """Drive a run to its end under a progress bar. After Ctrl-C, return the part that is finished."""
     latest = None

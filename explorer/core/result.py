@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from torch import Tensor
 
 from explorer.core.errors import InputError
-from explorer.core.storage import PathLike, library_versions, read_stored, write_stored
+from explorer.core.options import figure_format
+from explorer.core.storage import PathLike, library_versions, read_stored, write_atomically, write_stored
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +54,15 @@ class Result(ABC):
         tensors = {name: value for name, value in stored.items() if isinstance(value, Tensor)}
         plain = {name: value for name, value in stored.items() if name not in tensors}
         return write_stored(path, self.kind, {"fields": plain}, tensors)
+
+    def save_html(self, path: PathLike, **options: Any) -> Path:
+        """Write the summary and the figure as one page that opens offline. `options` are those of `plot`."""
+        return write_atomically(path, _plots().as_html(self, **options).encode())
+
+    def save_figure(self, path: PathLike, **options: Any) -> Path:
+        """Write the figure as .svg or .png, for which it needs Playwright and Chromium."""
+        file_format = figure_format(path)
+        return write_atomically(path, _plots().as_picture(self, file_format, **options))
 
     def _stored_fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}

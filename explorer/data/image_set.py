@@ -10,6 +10,8 @@ from torch import Tensor
 
 from explorer.core.errors import InputError
 
+_PAIRS_SHOWN = 10
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ImageSet:
@@ -23,6 +25,8 @@ class ImageSet:
     """True where only the class names mean anything, and the numbers are just their sorted order."""
     labels_predicted: bool = False
     """True where the labels are a model's predictions, carried along by a result."""
+    mapping: dict[str, int] = field(default_factory=dict)
+    """For labels that were written as text, such as the names of folders: the index that each became."""
     origin: str = ""
     warnings: list[str] = field(default_factory=list)
 
@@ -50,11 +54,24 @@ class ImageSet:
         digest.update(b"" if self.labels is None else self.labels.contiguous().numpy().data)
         return digest.hexdigest()[:16]
 
+    def detached(self) -> Self:
+        """With pixels of its own. A slice is a view, and would be pickled with all that it was cut from."""
+        return replace(self, images=self.images.clone(), warnings=[])
+
     def warned(self, warning: str) -> Self:
         return replace(self, warnings=[*self.warnings, warning])
+
+    def describe_mapping(self) -> list[str]:
+        """One line, or none if there is no mapping to show."""
+        pairs = [
+            f"{text} → {index}" + (f" ({self.classes[index]})" if self.classes and index < len(self.classes) else "")
+            for text, index in self.mapping.items()
+        ]
+        more = f", and {len(pairs) - _PAIRS_SHOWN} more" if len(pairs) > _PAIRS_SHOWN else ""
+        return [f"Labels: {', '.join(pairs[:_PAIRS_SHOWN])}{more}."] if pairs and self.labels is not None else []
 
     def __repr__(self) -> str:
         channels, height, width = self.images.shape[1:]
         labelled = "unlabelled" if self.labels is None else "labelled"
         first = f"ImageSet({len(self):,} {labelled} images, {channels}x{height}x{width})"
-        return "\n".join([first, *(f"Warning: {warning}" for warning in self.warnings)])
+        return "\n".join([first, *self.describe_mapping(), *(f"Warning: {warning}" for warning in self.warnings)])

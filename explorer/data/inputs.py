@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from explorer.core.classifier import Classifier
+from explorer.core.cluster import Cluster
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
+from explorer.core.journal import remembered
 from explorer.core.options import Settings
-from explorer.core.progress import Progress, Run
+from explorer.core.progress import Progress, Run, outcome
 from explorer.core.runner import Runner
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import match_classes
@@ -86,7 +88,7 @@ class Inputs:
         for start in range(0, total, chunk_size):
             with seeded():
                 chunk = self.chunk(slice(start, min(start + chunk_size, total)))
-            steps = work(chunk)
+            steps = remembered(work(chunk), partial(self._identity, settings, chunk))
             try:
                 while True:
                     with seeded():
@@ -100,9 +102,36 @@ class Inputs:
             yield Progress(chunk.rows.stop, total, partial(result, chunk.rows.stop))
         return result(total)
 
+    def spread(
+        self, cluster: Cluster, work: Callable[[Runner, Chunk], ChunkWork], settings: Settings, chunk_size: int
+    ) -> Callable[[Chunk], ChunkWork]:
+        """Work for `walk` that only waits, while the cluster's workers do `work` on the same chunks."""
+        futures: dict[int, Any] = {}
+
+        def wait_for(chunk: Chunk) -> ChunkWork:
+            if not futures:
+                # From here on: a journal may have held the chunks before.
+                starts = range(chunk.rows.start, len(self.images), chunk_size)
+                pieces = [self.images[start : start + chunk_size].detached() for start in starts]
+                futures.update(zip(starts, cluster.start(partial(_work_alone, work, settings), pieces), strict=True))
+            return (yield from cluster.wait(futures[chunk.rows.start]))
+
+        return wait_for
+
+    def _identity(self, settings: Settings, chunk: Chunk) -> object:
+        return settings, self.runner.weights_hash, self.images[chunk.rows].content_hash()
+
     def gather(self, work: Callable[[Chunk], ChunkWork], settings: Settings, chunk_size: int) -> Run[dict[str, Any]]:
         """As `walk`, for a part of a larger method, which wants the joined tensors and no result."""
         return self.walk(work, dict, settings, chunk_size)
+
+
+def _work_alone(
+    work: Callable[[Runner, Chunk], ChunkWork], settings: Settings, model: Classifier, images: ImageSet
+) -> dict[str, Tensor]:
+    inputs = open_inputs(model, images)
+    found = outcome(inputs.gather(partial(work, inputs.runner), settings, len(images)))
+    return {name: each for name, each in found.items() if isinstance(each, Tensor)}
 
 
 def open_inputs(model_source: ModelSource, image_source: Any) -> Inputs:

@@ -1,6 +1,7 @@
 """Reading labels, and matching an image set's classes to a model's."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,13 +18,14 @@ from explorer.data.image_set import ImageSet
 def with_labels(images: ImageSet, labels: Any) -> ImageSet:
     """The set labelled by class indices, one-hot rows or class names."""
     values = np.atleast_1d(labels.detach().cpu().numpy() if isinstance(labels, Tensor) else np.asarray(labels))
-    images = replace(images, labels_predicted=False)
+    images = replace(images, labels_predicted=False, mapping={})
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.dtype.kind in "USO" and values.ndim == 1:
         names, indices = np.unique(values.astype(str), return_inverse=True)
-        if all(name.isdecimal() for name in names):
-            return replace(images, labels=torch.tensor([int(each) for each in values]), classes=None)
+        if all(name.isdecimal() and len(name) < 19 for name in names):
+            numbers, mapping = torch.tensor([int(each) for each in values]), {str(each): int(each) for each in names}
+            return replace(images, labels=numbers, classes=None, labels_by_name=False, mapping=mapping)
         return replace(images, labels=torch.tensor(indices), classes=names.tolist(), labels_by_name=True)
     if values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
         values = values.argmax(1)
@@ -49,7 +51,11 @@ def find_class(name: str, classes: Sequence[str]) -> int | None:
 
 def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
     """The set with labels that index the model's outputs."""
-    if images.labels is None or images.classes is None or images.classes == model.classes:
+    if (
+        images.labels is None
+        or images.classes is None
+        or (images.classes == model.classes and not images.labels_by_name)
+    ):
         return images
     if model.given_classes is None and not images.labels_by_name:
         return images
@@ -65,7 +71,8 @@ def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
     missing = [images.classes[label] for label, index in found.items() if index is None]
     if not missing:
         labels = torch.tensor([found[label] for label in images.labels.tolist()])
-        return replace(images, labels=labels, classes=model.classes, labels_by_name=False)
+        mapping = {images.classes[label]: index for label, index in found.items() if index is not None}
+        return replace(images, labels=labels, classes=model.classes, labels_by_name=False, mapping=mapping)
     problem = f"{model.name} has no class named {', '.join(map(repr, missing[:5]))}"
     if images.labels_by_name:
         raise InputError(f"{problem}. Name classes by index, or give load_model the names with classes=.")
@@ -76,15 +83,15 @@ def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
 def _find_label(images: ImageSet, label: int, classes: Sequence[str]) -> int | None:
     assert images.classes is not None
     name = images.classes[label]
-    # ImageNet sets name a class by all its synonyms, and some classes share their first.
-    name = name if name in classes else name.partition(",")[0]
+    # ImageNet sets name a class by all its synonyms, and torchvision's MNIST as "7 - seven".
+    name = name if name in classes else re.split(",| - ", name)[0]
     if not images.labels_by_name and label < len(classes) and _loosely(classes[label]) == _loosely(name):
         return label
     return find_class(name, classes)
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
 def read_classes(option: str, given: Any, classes: Sequence[str], count: int) -> Tensor:

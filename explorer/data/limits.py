@@ -1,25 +1,47 @@
-"""A cap on what a file may unpack to, for files that come from strangers."""
+"""Caps on what a source of images may unpack to. Files from strangers get tighter ones."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from explorer.core.errors import InputError
 
-_MOST_VALUES: ContextVar[float] = ContextVar("most_values", default=math.inf)
+# Pictures barely compress, so an archive that grows this much is not a set of them.
+_MOST_GROWTH, _ALWAYS_ALLOWED_BYTES = 100, 10**9
+
+
+@dataclass(frozen=True)
+class Limits:
+    values: int = 16 * 10**9
+    """Pixel values in one set: 64 GB, or twice ImageNet's validation set at 224 pixels."""
+    archive_bytes: int = 200 * 10**9
+    archive_files: int = 2_000_000
+    advice: str = "Read a part with limit=, or smaller images with model=."
+
+
+_LIMITS = ContextVar("limits", default=Limits())  # noqa: B039
 
 
 @contextmanager
-def limited_to(values: int) -> Iterator[None]:
-    """Readers in this thread refuse sets with more pixel values than this."""
-    token = _MOST_VALUES.set(values)
+def limited_to(limits: Limits) -> Iterator[None]:
+    """For the readers in this thread."""
+    token = _LIMITS.set(limits)
     try:
         yield
     finally:
-        _MOST_VALUES.reset(token)
+        _LIMITS.reset(token)
 
 
 def check_size(values: int) -> None:
-    if values > (most := _MOST_VALUES.get()):
-        raise InputError(f"The images unpack to more than {most:,} values, which is the limit for an upload.")
+    if values > (limits := _LIMITS.get()).values:
+        raise InputError(f"The images unpack to more than {limits.values:,} values. {limits.advice}")
+
+
+def check_archive(name: object, packed_bytes: int, unpacked_bytes: int, files: int) -> None:
+    limits = _LIMITS.get()
+    most_bytes = min(limits.archive_bytes, max(_ALWAYS_ALLOWED_BYTES, _MOST_GROWTH * packed_bytes))
+    if unpacked_bytes > most_bytes:
+        raise InputError(f"{name} unpacks to {unpacked_bytes:,} bytes, and its limit is {most_bytes:,}.")
+    if files > limits.archive_files:
+        raise InputError(f"{name} holds {files:,} files, and the limit is {limits.archive_files:,}.")

@@ -18,9 +18,12 @@ from explorer.core.errors import InputError
 from explorer.core.options import Option
 from explorer.core.result import ImageResult
 from explorer.data import readers
+from explorer.data.archives import unpacked
 from explorer.data.image_set import ImageSet
+from explorer.data.label_table import is_label_table
 from explorer.data.labels import match_classes, with_labels
 from explorer.data.pixels import fit
+from explorer.data.public_sets import PUBLIC_SETS, read_public_set
 from explorer.models.load import ModelSource, load_model
 
 BUNDLED_SETS = ("cifar10-sample", "photos", "mnist-sample")
@@ -40,9 +43,11 @@ def load_images(
     """Images as float NCHW pixels in [0, 1], with their labels and names.
 
     Args:
-        source: A bundled set's name, a folder, a picture, Parquet or .npz file, a list of files or
-            images, a torch Dataset, a tensor or array, or a result that holds images.
-        labels: Class indices or names, one for each image. They replace the source's own.
+        source: A bundled set; "cifar10", "cifar100", "mnist", "svhn" or "stl10", which are downloaded; a folder,
+            a zip, a picture, a table of labels beside its pictures, a Parquet or .npz file; a list of files or
+            images, a torch Dataset, a tensor or array; or a result that holds images.
+        labels: Class indices or names, one for each image, or the path of a CSV table with the columns file and
+            label. They replace the source's own.
         model: Fit the size, channels and class indices to this model.
         split: "train" or "test", for a source that has splits. The default is the test split.
         limit: Read only the first images.
@@ -50,6 +55,9 @@ def load_images(
     classifier = None if model is None else load_model(model)
     spec = InputSpec() if classifier is None else classifier.spec
     limit = _LIMIT.read(limit)
+    table = None
+    if is_label_table(labels):
+        table, labels = Path(labels).expanduser(), None
     if isinstance(labels, str | int):
         labels = [labels]
     if isinstance(source, list | tuple) and labels is not None:
@@ -57,7 +65,7 @@ def load_images(
         if len(labels) != len(source):
             raise InputError(f"There are {len(labels)} labels for {len(source)} images.")
         source, labels = list(zip(source, labels, strict=True)), None
-    images = _read(source, spec, split, limit)
+    images = _read(source, spec, split, limit) if table is None else _read_listed(source, table, spec, split, limit)
     if labels is not None:
         images = with_labels(images, labels if limit is None else list(islice(labels, limit)))
     return images if classifier is None else match_classes(images, classifier)
@@ -110,14 +118,35 @@ def _read(source: Any, spec: InputSpec, split: str | None, limit: int | None) ->
     return replace(images, classes=names)
 
 
-def _read_path(source: str | os.PathLike[str], spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
+def _read_listed(source: Any, table: Path, spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        if path.is_dir() or path.suffix.lower() == ".zip":
+            return _read_path(path, spec, split, limit, table)
+        source = [path]
+    if not isinstance(source, list | tuple) or not all(isinstance(each, str | Path) for each in source):
+        raise InputError("A table of labels names files, so it goes with a folder, a zip or a list of pictures.")
+    return readers.read_listed(list(readers.item_entries(source)), table, spec, limit)
+
+
+def _read_path(
+    source: str | os.PathLike[str], spec: InputSpec, split: str | None, limit: int | None, table: Path | None = None
+) -> ImageSet:
     if source == "photos" and spec.size is None:
         spec = replace(_PHOTO_SPEC, channels=spec.channels)
     path = ASSETS / "images" / source if source in BUNDLED_SETS else Path(source).expanduser()
     if str(source) and path.is_dir():
-        return readers.read_folder(path, spec, split, limit)
+        return readers.read_folder(path, spec, split, limit, table)
+    if isinstance(source, str) and (name := source.lower().replace("-", "")) in PUBLIC_SETS:
+        return read_public_set(name, spec, split, limit)
     if not path.is_file():
-        raise InputError(f"{str(source)!r} is not a file, a folder or a bundled set ({', '.join(BUNDLED_SETS)}).")
+        known = ", ".join([*BUNDLED_SETS, *PUBLIC_SETS])
+        raise InputError(f"{str(source)!r} is not a file, a folder or a known set ({known}).")
+    if path.suffix.lower() == ".zip":
+        with unpacked(path) as folder:
+            return readers.read_folder(folder, spec, split, limit, table)
+    if is_label_table(str(path)):
+        return readers.read_folder(path.parent, spec, split, limit, path)
     if path.suffix.lower() == ".npz":
         return readers.read_npz(path, spec, split, limit)
     if split is not None:
@@ -127,11 +156,13 @@ def _read_path(source: str | os.PathLike[str], spec: InputSpec, split: str | Non
     return readers.read_entries([readers.Entry(path.name, path)], spec)
 
 
-def load_for_fitting(source: Any, model: ModelSource | None = None, limit: int | None = None) -> ImageSet:
+def load_for_fitting(
+    source: Any, model: ModelSource | None = None, limit: int | None = None, labels: Any = None
+) -> ImageSet:
     """Images to learn from. Of a source with splits that is the train split, never the test split."""
     if isinstance(source, str | os.PathLike):
         try:
-            return load_images(source, model=model, split="train", limit=limit)
+            return load_images(source, labels=labels, model=model, split="train", limit=limit)
         except readers.NoSuchSplit:
             pass
-    return load_images(source, model=model, limit=limit)
+    return load_images(source, labels=labels, model=model, limit=limit)

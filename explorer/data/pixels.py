@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
+from explorer.data.limits import check_size
 
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
@@ -25,8 +26,11 @@ _SIZE_WITHOUT_MODEL = (224, 224)
 def open_picture(source: Path | bytes) -> Image.Image:
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=PICTURE_FORMATS) as file:
+            check_size(3 * file.width * file.height)
             file.load()
             return file
+    except InputError as error:
+        raise InputError("it has too many pixels") from error
     except Image.DecompressionBombError as error:
         raise InputError("it has too many pixels") from error
     except (OSError, ValueError, SyntaxError) as error:
@@ -47,6 +51,7 @@ def from_picture(picture: Image.Image, spec: InputSpec) -> Tensor:
     if spec.size is not None and (picture.height, picture.width) != tuple(spec.size):
         # Resizing in Pillow gives the very pixels that timm's own transform would.
         height, width = _size_before_crop((picture.height, picture.width), spec.size, spec)
+        check_size(3 * height * width)
         picture = picture.resize((width, height), Image.Resampling[spec.interpolation.upper()])
     pixels = torch.from_numpy(np.atleast_3d(np.array(picture))).permute(2, 0, 1)
     return (pixels if spec.size is None else _centre_crop(pixels, spec.size)) / 255
@@ -97,7 +102,9 @@ def fit(pixels: Tensor, spec: InputSpec) -> Tensor:
     if spec.size is None or pixels.shape[2:] == tuple(spec.size):
         return pixels
     mode = "bilinear" if spec.interpolation == "bilinear" else "bicubic"
-    resized = F.interpolate(pixels, _size_before_crop(pixels.shape[2:], spec.size, spec), mode=mode, antialias=True)
+    size = _size_before_crop(pixels.shape[2:], spec.size, spec)
+    check_size(math.prod((*pixels.shape[:2], *size)))
+    resized = F.interpolate(pixels, size, mode=mode, antialias=True)
     return _centre_crop(resized, spec.size).clamp(0, 1).contiguous()
 
 
@@ -106,6 +113,7 @@ def stack(images: Sequence[Tensor], spec: InputSpec) -> Tensor:
     channels = spec.channels or max(len(each) for each in images)
     mixed = len({each.shape[1:] for each in images}) > 1
     common = InputSpec(channels, _SIZE_WITHOUT_MODEL if mixed else None)
+    check_size(len(images) * channels * math.prod(common.size or images[0].shape[1:]))
     return torch.cat([fit(each[None], common) for each in images])
 
 

@@ -1,7 +1,9 @@
 """One reader for each kind of source. All give an `ImageSet`."""
 
 import json
+import math
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -16,11 +18,13 @@ from torch.utils.data import DataLoader
 from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
 from explorer.data.image_set import ImageSet
+from explorer.data.label_table import labels_from_table
 from explorer.data.labels import with_labels
-from explorer.data.limits import check_size
+from explorer.data.limits import check_archive, check_size
 from explorer.data.pixels import PICTURE_SUFFIXES, fit, from_array, from_picture, open_picture, stack
 
-_SPLITS = ("test", "validation", "val", "train")
+SPLITS = ("test", "validation", "val", "train")
+_LABEL_TABLES = ("labels.csv", "labels.tsv", "metadata.csv")
 
 
 class NoSuchSplit(InputError):
@@ -62,6 +66,18 @@ def read_entries(entries: Iterable[Entry], spec: InputSpec, limit: int | None = 
     return with_labels(found, labels)
 
 
+def read_listed(entries: Sequence[Entry], table: Path, spec: InputSpec, limit: int | None) -> ImageSet:
+    """The entries that a table of labels lists."""
+    labels, warnings = labels_from_table(table, [each.name for each in entries])
+    listed = (each._replace(label=labels[each.name]) for each in entries if each.name in labels)
+    found = read_entries(listed, spec, limit)
+    return replace(found, warnings=[*warnings, *found.warnings])
+
+
+def with_numbered_classes(images: ImageSet, labels: Any, classes: list[str]) -> ImageSet:
+    return replace(with_labels(images, labels), classes=classes)
+
+
 def _decode(content: Any, spec: InputSpec) -> Tensor:
     if isinstance(content, Image.Image):
         return from_picture(content, spec)
@@ -74,29 +90,40 @@ def _decode(content: Any, spec: InputSpec) -> Tensor:
 
 
 def read_array(array: Any, spec: InputSpec, limit: int | None) -> ImageSet:
+    check_size(math.prod(array.shape))
     pixels = fit(from_array(array)[:limit], spec)
     return ImageSet(images=pixels, names=[str(index) for index in range(len(pixels))])
 
 
 def read_npz(path: Path, spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
     """Arrays named `images` and `labels`, or `x` and `y`, or as in Keras `x_test` and `y_test`."""
-    layouts = [(f"x_{each}", f"y_{each}") for each in ([split] if split else _SPLITS)]
+    layouts = [(f"x_{each}", f"y_{each}") for each in ([split] if split else SPLITS)]
     if split is None:
         layouts = [("images", "labels"), ("x", "y"), ("X", "y"), ("arr_0", "arr_1"), *layouts]
     try:
         with np.load(path) as arrays:
-            check_size(sum(each.file_size for each in arrays.zip.infolist()))
+            members = arrays.zip.infolist()
+            check_archive(path, path.stat().st_size, sum(each.file_size for each in members), len(members))
             held = list(arrays)
             pair = next((each for each in layouts if each[0] in held), ())
             images, labels = [arrays.get(name) for name in pair] or (None, None)
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, TypeError, AttributeError, zipfile.BadZipFile) as error:
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        TypeError,
+        AttributeError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(f"{path} is not an .npz file of plain arrays, or it is cut off.") from error
     if images is None:
         problem = NoSuchSplit if split else InputError
         raise problem(f"{path} has no array named {layouts[0][0]!r}. It has: {', '.join(held)}.")
-    found = read_array(images, spec, limit)
+    found = read_array(images[:limit] if images.ndim == 4 else images, spec, limit)
     return found if labels is None else with_labels(found, np.atleast_1d(labels)[:limit])
 
 
@@ -118,8 +145,9 @@ def read_parquet(files: Sequence[Path], spec: InputSpec, limit: int | None) -> I
         column = next((each.name for each in structs if each.type.get_field_index("bytes") >= 0), None)
         if column is None:
             raise InputError(f"{files[0]} has no column of pictures. It has: {', '.join(schema.names)}.")
-        for metadata in map(pq.read_metadata, files):
-            check_size(sum(metadata.row_group(each).total_byte_size for each in range(metadata.num_row_groups)))
+        for file, metadata in zip(files, map(pq.read_metadata, files), strict=True):
+            unpacked = sum(metadata.row_group(each).total_byte_size for each in range(metadata.num_row_groups))
+            check_archive(file, file.stat().st_size, unpacked, 1)
         label_column = next((name for name in ("label", "labels", "fine_label") if name in schema.names), None)
         found = read_entries(entries(column, label_column), spec, limit)
     except (pa.ArrowException, OSError) as error:
@@ -129,15 +157,18 @@ def read_parquet(files: Sequence[Path], spec: InputSpec, limit: int | None) -> I
     return replace(found, classes=classes) if classes and found.labels is not None else found
 
 
-def read_folder(folder: Path, spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
+def read_folder(
+    folder: Path, spec: InputSpec, split: str | None, limit: int | None, table: Path | None = None
+) -> ImageSet:
     """Pictures, class folders of pictures, or Parquet shards; each may be divided into splits."""
-    if subfolders := [name for name in dict.fromkeys((*_SPLITS, split or "test")) if (folder / name).is_dir()]:
-        return read_folder(folder / choose_split(split, subfolders, folder), spec, None, limit)
-    files = sorted(path for path in folder.rglob("*") if not _is_clutter(path.relative_to(folder)))
+    table = table or next((each for each in sorted(folder.iterdir()) if each.name.lower() in _LABEL_TABLES), None)
+    if subfolders := [name for name in dict.fromkeys((*SPLITS, split or "test")) if (folder / name).is_dir()]:
+        return read_folder(folder / choose_split(split, subfolders, folder), spec, None, limit, table)
+    files = sorted(path for path in folder.rglob("*") if not is_clutter(path.relative_to(folder)))
     if shards := [path for path in files if path.suffix.lower() == ".parquet"]:
-        by_split = {name: [each for each in shards if each.stem.partition("-")[0] == name] for name in _SPLITS}
+        by_split = {name: [each for each in shards if each.stem.partition("-")[0] == name] for name in SPLITS}
         if split or any(by_split.values()):
-            shards = by_split[choose_split(split, [name for name in _SPLITS if by_split[name]], folder)]
+            shards = by_split[choose_split(split, [name for name in SPLITS if by_split[name]], folder)]
         return read_parquet(shards, spec, limit)
     if split:
         choose_split(split, [], folder)
@@ -145,7 +176,7 @@ def read_folder(folder: Path, spec: InputSpec, split: str | None, limit: int | N
     if not pictures:
         raise InputError(f"{folder} holds no pictures and no Parquet files.")
     entries = (Entry(each.as_posix(), folder / each, each.parts[0] if each.parent.name else None) for each in pictures)
-    return read_entries(entries, spec, limit)
+    return read_entries(entries, spec, limit) if table is None else read_listed(list(entries), table, spec, limit)
 
 
 def choose_split(split: str | None, available: Sequence[str], source: object) -> str:
@@ -155,8 +186,8 @@ def choose_split(split: str | None, available: Sequence[str], source: object) ->
     return split or available[0]
 
 
-def _is_clutter(relative: Path) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
+def is_clutter(relative: Path) -> bool:
+    return any(part.startswith(".") or part in ("__MACOSX", "Thumbs.db", "desktop.ini") for part in relative.parts)
 
 
 def _unbatched(batch: Any) -> Iterable[Any]:

@@ -19,11 +19,13 @@ def read_table(path: Path, refusal: str) -> "pd.DataFrame":
             path, sep=None, engine="python", dtype=str, encoding="utf-8-sig", keep_default_na=False, header=None
         )
     except (ValueError, OSError, csv.Error) as error:
-        raise InputError(f"{refusal}: it must be UTF-8 text that starts with its column names ({error}).") from error
+        raise InputError(
+            f"{refusal}: it must be UTF-8 text that starts with its column names, with no title above them ({error})."
+        ) from error
     table = table.map(lambda cell: cell.strip() or None, na_action="ignore").dropna(how="all").dropna(axis=1, how="all")
     if len(table) < 2:
         raise InputError(f"{refusal}: it has no rows.")
     names = [str(each) for each in table.iloc[0]]
     if len(set(names)) < len(names):
-        raise InputError(f"{refusal}: its first line must name each column once.")
+        raise InputError(f"{refusal}: its first line must name each column once, with no title above it.")
     return table.iloc[1:].set_axis(names, axis=1)

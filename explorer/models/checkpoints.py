@@ -60,7 +60,9 @@ def _read_state_dict(path: Path) -> dict[str, Tensor]:
         raise InputError(f"{path} is not a PyTorch checkpoint, or it is cut off.") from error
     if isinstance(content, Mapping):
         content = next((content[key] for key in _NESTINGS if isinstance(content.get(key), Mapping)), content)
-    if not isinstance(content, Mapping) or not all(isinstance(each, Tensor) for each in content.values()):
+    if not isinstance(content, Mapping) or not all(
+        isinstance(key, str) and isinstance(each, Tensor) for key, each in content.items()
+    ):
         raise InputError(f"{path} holds no state dict, at the top or under {', '.join(_NESTINGS)}.")
     return dict(content)
 
@@ -76,6 +78,13 @@ def load_weights(network: nn.Module, weights: dict[str, Tensor]) -> None:
         raise InputError(f"The weights do not fit the model. {' '.join(str(error).split())[:600]}") from error
 
 
+def other_class_count(network: nn.Module, weights: dict[str, Tensor]) -> int | None:
+    """The outputs of the weights' last layer, if fine-tuning has changed them from the network's."""
+    name, layer = [each for each in network.named_modules() if isinstance(each[1], nn.Linear | nn.Conv2d)][-1]
+    found = next((each for key, each in weights.items() if f".{key}".endswith(f".{name}.weight")), None)
+    return len(found) if found is not None and found.ndim and len(found) != len(layer.weight) else None  # type: ignore[arg-type]
+
+
 def restore(
     description: dict[str, Any],
     tensors: dict[str, Tensor],
@@ -85,7 +94,10 @@ def restore(
     """The classifier that `Classifier.stored` described. `network` is needed for the user's own class."""
     if network is None:
         if not description.get("blueprint"):
-            raise InputError("This file holds weights but no architecture: use load_model(instance, weights=path).")
+            raise InputError(
+                "This file holds weights but no architecture. Name one, such as timm/resnet18, or your own: "
+                "load_model(architecture, weights=path)."
+            )
         network = build_network(description["blueprint"])
     model = Classifier(
         network,

@@ -1,9 +1,11 @@
 """`load_model`: every kind of model source, as a `Classifier`."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,11 +16,22 @@ from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.device import choose_device
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
+from explorer.core.options import Option
 from explorer.core.pipeline import private_copy
 from explorer.core.storage import PathLike
-from explorer.models.checkpoints import DEFENCE_KIND, load_weights, read_checkpoint, restore, restore_defence
+from explorer.models.checkpoints import (
+    DEFENCE_KIND,
+    load_weights,
+    other_class_count,
+    read_checkpoint,
+    restore,
+    restore_defence,
+)
+from explorer.models.own_code import make_own_network, names_code
 
 ModelSource = nn.Module | PathLike
+LIBRARIES = ("timm/", "torchvision/", "hf/")
+_SIDE = Option("size", int, 224, "", low=1, high=8192, choices=())
 
 
 def bundled_models() -> list[str]:
@@ -34,26 +47,27 @@ def load_model(
     source: ModelSource,
     *,
     weights: PathLike | None = None,
-    mean: float | Sequence[float] | None = None,
-    std: float | Sequence[float] | None = None,
-    classes: Sequence[str] | None = None,
+    mean: float | Sequence[float] | str | None = None,
+    std: float | Sequence[float] | str | None = None,
+    classes: Sequence[str] | PathLike | None = None,
+    size: int | Sequence[int] | str | None = None,
     device: str | torch.device | None = None,
 ) -> Classifier:
     """A classifier from pixels in [0, 1] to logits.
 
     Args:
-        source: A bundled name, "timm/<name>", the path of a saved model, or any `nn.Module`.
+        source: A bundled name; "timm/<name>", "torchvision/<name>" or "hf/<owner>/<name>"; the path of a saved
+            model or of a transformers folder; any `nn.Module`; or "file.py:Name", which runs that file.
         weights: A saved model, state dict or safetensors file, loaded into a copy of `source`; or a defence
             from `robustify`, to stand in front of it.
         mean, std: The normalisation that the network expects, applied inside the classifier.
-        classes: The names of the classes, in the order of the outputs.
+        classes: The names of the classes, in the order of the outputs, or a text file with one on each line.
+        size: The side, or the height and width, to which images are fitted for this model.
         device: Where methods run. The default is CUDA, else MPS, else the CPU.
     """
     chosen = choose_device(device)
     with global_state_kept(), torch.inference_mode(False):
-        model = _open(source, chosen, pretrained=weights is None)
-        if weights is not None:
-            model = _with_weights(model, weights)
+        model = _open(source, chosen, pretrained=True) if weights is None else _with_weights(source, chosen, weights)
     if device is not None and model.device != chosen:
         model = model.but(device=chosen)
     if mean is not None:
@@ -62,12 +76,19 @@ def load_model(
         model = model.but(spec=replace(model.spec, std=_per_channel("std", std)))
         if min(model.spec.std) <= 0:
             raise InputError(f"std must be above zero, not {std}.")
-    if isinstance(classes, str):
-        raise InputError("classes must be a list of names, not one string.")
+    if size is not None:
+        sides = [_SIDE.read(each) for each in _per_channel("size", size)]
+        if len(sides) > 2:
+            raise InputError(f"size must be a side, or a height and a width, not {size!r}.")
+        model = model.but(spec=replace(model.spec, size=[sides[0], sides[-1]], crop_fraction=1.0))
+    if isinstance(classes, str | os.PathLike):
+        classes = _names_in(Path(classes).expanduser())
     return model if classes is None else model.but(classes=classes)
 
 
-def _open(source: ModelSource, device: torch.device, *, pretrained: bool) -> Classifier:
+def _open(source: ModelSource, device: torch.device, *, pretrained: bool, class_count: int | None = None) -> Classifier:
+    if names_code(source):
+        source = make_own_network(str(source))
     if isinstance(source, Classifier):
         return source
     if isinstance(source, nn.Module):
@@ -83,13 +104,33 @@ def _open(source: ModelSource, device: torch.device, *, pretrained: bool) -> Cla
         return _open_file(ASSETS / "defences" / f"{source}.safetensors", device).but(name=source)
     if Path(source).expanduser().is_file():
         return _open_file(source, device)
-    if str(source).startswith("timm/"):
-        from explorer.models.timm_models import load_timm
+    if (folder := Path(source).expanduser()).joinpath("config.json").is_file():
+        from explorer.models.hugging_face import load_hugging_face
 
-        return load_timm(str(source).removeprefix("timm/"), device, pretrained=pretrained)
+        return load_hugging_face(folder, device, pretrained=pretrained, class_count=class_count)
+    if str(source).startswith(LIBRARIES):
+        return open_by_name(str(source), device, pretrained=pretrained, class_count=class_count)
     raise InputError(
-        f"{str(source)!r} is not a file, a timm/<name> or a bundled model ({', '.join(bundled_models())})."
+        f"{str(source)!r} is not a file, a name that starts with {', '.join(LIBRARIES)}, "
+        f"or a bundled model ({', '.join(bundled_models())})."
     )
+
+
+def open_by_name(name: str, device: torch.device, *, pretrained: bool, class_count: int | None = None) -> Classifier:
+    """One of a library's models. The name is never read as a path or as code."""
+    library, _, rest = name.partition("/")
+    loader: Callable[..., Classifier]
+    match library:
+        case "timm":
+            from explorer.models.timm_models import load_timm as loader
+        case "torchvision":
+            from explorer.models.torchvision_models import load_torchvision as loader
+        case "hf":
+            from explorer.models.hugging_face import load_hugging_face as loader
+        case _:
+            raise InputError(f"A model's name starts with one of {', '.join(LIBRARIES)}, and {name!r} does not.")
+    with global_state_kept():
+        return loader(rest, device, pretrained=pretrained, class_count=class_count)
 
 
 def _open_file(path: PathLike, device: torch.device) -> Classifier:
@@ -105,10 +146,14 @@ def _open_file(path: PathLike, device: torch.device) -> Classifier:
     return restore_defence(stored | tensors, black_box)
 
 
-def _with_weights(model: Classifier, path: PathLike) -> Classifier:
+def _with_weights(source: ModelSource, device: torch.device, path: PathLike) -> Classifier:
     description, tensors = read_checkpoint(path)
     if description.get("kind") == DEFENCE_KIND:
-        return restore_defence(description["fields"] | tensors, model)
+        return restore_defence(description["fields"] | tensors, _open(source, device, pretrained=True))
+    model = _open(source, device, pretrained=False)
+    is_named = isinstance(source, str) and source.startswith(LIBRARIES)
+    if is_named and (class_count := other_class_count(model.network, tensors)) is not None:
+        model = _open(source, device, pretrained=False, class_count=class_count)
     network = private_copy(model.network)
     if description:
         return restore(description, tensors, model.device, network)
@@ -116,9 +161,18 @@ def _with_weights(model: Classifier, path: PathLike) -> Classifier:
     return model.but(network=network, head=None, card={})
 
 
-def _per_channel(name: str, values: float | Sequence[float]) -> list[float]:
+def _names_in(path: Path) -> list[str]:
     try:
-        numbers = np.asarray(values, dtype=float).ravel()
+        return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"classes must be a list of names, or a UTF-8 file with one on each line: {error}") from error
+
+
+def _per_channel(name: str, values: Any) -> list[float]:
+    """Text may be typed as 0.5, 0.4, 0.3 or copied from code, with its brackets."""
+    try:
+        parts = [part for each in np.ravel(values).tolist() for part in re.findall(r"[^\s,()\[\]]+", str(each))]
+        numbers = np.asarray(parts, dtype=float)
     except (TypeError, ValueError):
         numbers = np.empty(0)
     if len(numbers) == 0 or not np.isfinite(numbers).all():

@@ -81,5 +81,9 @@ def build_network(blueprint: dict[str, Any]) -> nn.Module:
             from explorer.models.timm_models import create_timm_network
 
             return create_timm_network(blueprint["name"], pretrained=False, num_classes=blueprint["class_count"])
+        case "torchvision":
+            from explorer.models.torchvision_models import create_torchvision_network
+
+            return create_torchvision_network(blueprint)
         case unknown:
             raise InputError(f"There is no architecture {unknown!r}. There are small-resnet, small-vit and small-cnn.")

@@ -26,8 +26,9 @@ def create_timm_network(name: str, *, pretrained: bool, **options: Any) -> nn.Mo
         raise InputError(f"Could not get timm/{name}, which needs a network the first time: {reason}") from error
 
 
-def load_timm(name: str, device: torch.device, *, pretrained: bool) -> Classifier:
-    network = create_timm_network(name, pretrained=pretrained)
+def load_timm(name: str, device: torch.device, *, pretrained: bool, class_count: int | None = None) -> Classifier:
+    network = create_timm_network(name, pretrained=pretrained, num_classes=class_count)
+    classes = None if class_count else _class_names(network)
     class_count = getattr(network, "num_classes", 0)
     if not class_count:
         raise InputError(f"timm/{name} gives features only: it has no classifier.")
@@ -47,7 +48,7 @@ def load_timm(name: str, device: torch.device, *, pretrained: bool) -> Classifie
         name=f"timm/{name}",
         spec=spec,
         device=device,
-        classes=_class_names(network),
+        classes=classes,
         blueprint={"architecture": "timm", "name": name, "class_count": class_count},
     )
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from explorer.core.device import choose_device
 from explorer.core.errors import InputError
+from explorer.core.options import TABLE_SUFFIXES
 from explorer.core.progress import Progress, Run, finish, reported, stage
 from explorer.core.resume import check_same_run, checkpointed
 from explorer.core.storage import PathLike
@@ -21,7 +22,7 @@ from explorer.data.load import load_for_fitting
 from explorer.nas.bandit import Bandit
 from explorer.nas.problems import FunctionProblem, Problem, Rewards, TableProblem
 from explorer.nas.result import SearchResult
-from explorer.nas.settings import TABLE_SUFFIXES, BanditSettings, SearchSettings
+from explorer.nas.settings import BanditSettings, SearchSettings
 from explorer.nas.trials import Trials
 
 _BASELINES = ("ucb", "random")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from explorer.core.options import SeededSettings, check_budget, option
 
 RULES = ("tuned", "published", "ucb", "random")
-TABLE_SUFFIXES = (".csv", ".tsv")
 _SIZES = (
     "cells",
     "nodes",
@@ -53,9 +52,9 @@ class SearchSettings(BanditSettings):
     channels: int | None = option(None, "Width of the first cell.", low=2, high=512)
     stem_stride: int | None = option(None, "Stride of the first convolution.", low=1, high=4)
     head_grid: int | None = option(None, "Side of the grid that the classifier pools to.", low=1, high=8)
-    warmup: int | None = option(None, "Training batches on random paths, before the first reward.", low=0)
-    updates: int | None = option(None, "Training batches for each sampled architecture.", low=1)
-    batch_size: int | None = option(None, "Images in a training batch.", low=2)
+    warmup: int | None = option(None, "Training batches on random paths, before the first reward.", low=0, high=10**7)
+    updates: int | None = option(None, "Training batches for each sampled architecture.", low=1, high=10**7)
+    batch_size: int | None = option(None, "Images in a training batch.", low=2, high=10**5)
     validation_count: int | None = option(None, "Held-out images behind each reward.", low=2)
     eps: float | None = option(None, "The attack's linf budget: 0.1 for grey images, 8/255 for colour.", low=0)
 

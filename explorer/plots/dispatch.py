@@ -29,6 +29,8 @@ from explorer.plots import (
     pictures,
     reversal,
 )
+from explorer.plots.figure_files import Captioned, figure_file
+from explorer.plots.report import Group, html_report
 from explorer.plots.style import side_by_side
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.comparison import ReversalComparison
@@ -109,6 +111,20 @@ def notebook_output(result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
         bundle, metadata = plot(result)._repr_mimebundle_()
         html += bundle.get("text/html", "")
     return bundle | {"text/html": html, "text/plain": repr(result)}, metadata
+
+
+def captioned(result: Result, **options: Any) -> Captioned:
+    return Captioned(result.summary()[0], plot(result, **options))
+
+
+def as_html(result: Result, **options: Any) -> str:
+    is_cards = type(result) in (AttackResult, ReversalResult) and not options
+    picture = _as_cards(result) if is_cards else plot(result, **options)  # type: ignore[arg-type]
+    return html_report("Robustness explorer", Group([_summary(result), picture, cards.command(result.command)]))
+
+
+def as_picture(result: Result, file_format: str, **options: Any) -> bytes:
+    return figure_file(captioned(result, **options), file_format)
 
 
 def _summary(result: Result) -> str:

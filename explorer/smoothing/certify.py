@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from explorer.core.classifier import Classifier
+from explorer.core.cluster import Cluster, connected
 from explorer.core.errors import InputError
 from explorer.core.options import read_number
-from explorer.core.progress import Progress, Run, finish
+from explorer.core.progress import Progress, Run, finish, outcome
 from explorer.core.resume import check_same_run, checkpointed
 from explorer.core.storage import PathLike
+from explorer.data.image_set import ImageSet
 from explorer.data.inputs import Inputs, open_inputs
 from explorer.models.load import ModelSource
 from explorer.smoothing.ballot import Ballot, Poll
@@ -23,6 +26,7 @@ from explorer.smoothing.rule import Rule
 from explorer.smoothing.settings import CertifySettings
 
 _SECONDS_BETWEEN_SAVES = 1.0
+_DRAWS_IN_A_PIECE, _LEAST_PIECES = 50_000, 64
 
 
 def certify(
@@ -31,6 +35,7 @@ def certify(
     *,
     sigma: float = CertifySettings.sigma,
     decide_at: Sequence[float] | None = None,
+    client: Any = None,
     checkpoint: PathLike | None = None,
     **options: Any,
 ) -> CertificationResult:
@@ -39,10 +44,12 @@ def certify(
     Args:
         sigma: The noise level, in pixel units. The model should have been trained with it.
         decide_at: Radii of interest. Sampling stops once each is certified or out of reach.
+        client: A Dask client or a scheduler's address, whose workers then share the images.
         checkpoint: A file that keeps the rows as they finish. The same call goes on from it.
         options: The other fields of `CertifySettings`: `n`, `n0`, `alpha` and `seed`.
     """
-    start = partial(run_certification, model, images, CertifySettings.of(sigma=sigma, **options), decide_at)
+    settings = CertifySettings.of(sigma=sigma, **options)
+    start = partial(run_certification, model, images, settings, decide_at, client=client)
     return finish(checkpointed(start, CertificationResult, checkpoint), "Certifying")
 
 
@@ -52,6 +59,7 @@ def run_certification(
     settings: CertifySettings,
     decide_at: Sequence[float] | None = None,
     earlier: CertificationResult | None = None,
+    client: Any = None,
 ) -> Run[CertificationResult]:
     if decide_at is not None:
         decide_at = sorted(read_number("decide_at", each) for each in np.ravel(decide_at).tolist())
@@ -61,12 +69,19 @@ def run_certification(
     if earlier is not None:
         tally.take_over(earlier)
     saved_at, saved_rows = time.monotonic(), int(tally.settled.sum())
-    for _ in tally.rounds():
-        rows = int(tally.settled.sum())
-        if is_milestone := rows > saved_rows and time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
-            saved_at, saved_rows = time.monotonic(), rows
-        yield Progress(tally.share_done(), 1, tally.snapshot() if tally.reached else None, is_milestone)
+    with connected(client, tally.inputs.model) as cluster:
+        for _ in tally.rounds() if cluster is None else tally.rounds_on(cluster):
+            rows = int(tally.settled.sum())
+            if is_milestone := rows > saved_rows and time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
+                saved_at, saved_rows = time.monotonic(), rows
+            yield Progress(tally.share_done(), 1, tally.snapshot() if tally.reached else None, is_milestone)
     return tally.snapshot()()
+
+
+def _certify_alone(
+    settings: CertifySettings, decide_at: list[float] | None, model: Classifier, images: ImageSet
+) -> CertificationResult:
+    return outcome(run_certification(model, images, settings, decide_at))
 
 
 class _Tally:
@@ -124,6 +139,19 @@ class _Tally:
                         del estimations[poll]
                 self.unreported = 0 if look else sum(each.draws for each in estimations if each.draws < draws)
                 yield
+
+    def rounds_on(self, cluster: Cluster) -> Iterator[object]:
+        """As `rounds`, with each worker taking a few images through all of their looks."""
+        if not len(open_rows := (~self.settled).nonzero()[:, 0]):
+            return
+        parts = open_rows.split(max(1, min(_DRAWS_IN_A_PIECE // self.settings.n, len(open_rows) // _LEAST_PIECES)))
+        work = partial(_certify_alone, self.settings, self.decide_at)
+        for rows, future in zip(parts, cluster.start(work, [self.inputs.images[each] for each in parts]), strict=True):
+            found = yield from cluster.wait(future)
+            for name, column in self.columns.items():
+                column[rows] = getattr(found, name)
+            self.reached = max(self.reached, int(rows[-1]) + 1)
+            yield None
 
     def _look(self, row: int, look: int, poll: Poll) -> bool:
         """Record what the image's votes prove, and say whether that settles it."""

@@ -12,12 +12,15 @@ from torch.nn import functional as F
 from explorer.core.device import full_precision
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
+from explorer.core.journal import checkpoint_path
 from explorer.core.progress import within
+from explorer.core.storage import read_stored, write_stored
+from explorer.data.image_set import ImageSet
 from explorer.models.denoisers import PAPER_ENCODERS, Defence, halving_encoder
 from explorer.smoothing.black_box import BlackBox
 from explorer.smoothing.estimators import estimates, queries_an_image
 from explorer.smoothing.settings import RobustifySettings
-from explorer.training.optimiser import Optimiser
+from explorer.training.optimiser import Optimiser, restore_momenta, stored_momenta
 
 Step = Callable[[Tensor], Generator[float, None, tuple[Tensor, Tensor]]]
 """From a batch's rows to a loss to differentiate, and the loss to report. It yields while it waits for queries."""
@@ -47,7 +50,9 @@ def new_defence(shape: tuple[int, ...], settings: RobustifySettings) -> Defence:
 
 
 class DefenceTrainer:
-    def __init__(self, task: Task, images: Tensor, settings: RobustifySettings) -> None:
+    """Inside a journal it keeps its state after each epoch, under `box_hash` among the rest, and goes on from it."""
+
+    def __init__(self, task: Task, images: Tensor, settings: RobustifySettings, box_hash: str = "") -> None:
         self.task, self.images, self.settings = task, images, settings
         self.defence = new_defence(tuple(images.shape[1:]), settings).to(
             images.device, memory_format=torch.channels_last
@@ -58,6 +63,7 @@ class DefenceTrainer:
         self.steps_per_epoch = len(images) // self.batch_size
         self._targets: Tensor | None = None
         self._has_target = torch.zeros(len(images), dtype=torch.bool, device=images.device)
+        self._checkpoint = checkpoint_path(settings, box_hash, ImageSet(images=images.cpu(), names=[]).content_hash())
 
     def run(self) -> Generator[float, None, None]:
         """Yields the share that is done."""
@@ -83,10 +89,11 @@ class DefenceTrainer:
             stages.insert(
                 0, ("autoencoder", both, self._reconstruct, settings.autoencoder_epochs * self.steps_per_epoch)
             )
+        momenta = self._resume()
         for place, (name, learner, step, count) in enumerate(stages):
             # The last stage takes most of the time.
             start, width = (0.2, 0.8) if place == len(stages) - 1 else (0.1 * place, 0.1)
-            yield from within(self._stage(name, learner, step, count), start, width)
+            yield from within(self._stage(name, learner, step, count, momenta), start, width)
 
     def _affordable_steps(self) -> int:
         """Known in advance, so that the learning rate has fallen to zero when the budget ends."""
@@ -104,11 +111,16 @@ class DefenceTrainer:
             )
         return steps
 
-    def _stage(self, name: str, learner: nn.Module, step: Step, count: int) -> Iterator[float]:
+    def _stage(
+        self, name: str, learner: nn.Module, step: Step, count: int, momenta: dict[str, Tensor]
+    ) -> Iterator[float]:
         self.defence.requires_grad_(False).eval()
         learner.requires_grad_().train()
         optimiser = Optimiser(learner, self.settings.optimiser, self.settings.learning_rate, scales_loss=False)
-        for first in range(0, count, self.steps_per_epoch):
+        done = self.steps_per_epoch * sum(each["stage"] == name for each in self.history)
+        if 0 < done < count:
+            restore_momenta(optimiser.parts, momenta)
+        for first in range(done, count, self.steps_per_epoch):
             started, losses = time.perf_counter(), []
             order = torch.randperm(len(self.images), generator=self.draws, device=self.images.device)
             for number, rows in zip(
@@ -121,6 +133,34 @@ class DefenceTrainer:
                 yield (number + 1) / count
             spent = {"queries": self.task.box.queries, "seconds": time.perf_counter() - started}
             self.history.append({"stage": name, "loss": float(torch.stack(losses).mean()), **spent})
+            self._keep(optimiser)
+
+    def _keep(self, optimiser: Optimiser) -> None:
+        if self._checkpoint is not None:
+            targets = {} if self._targets is None else {"targets": self._targets}
+            parts = {
+                "weights": self.defence.state_dict(),
+                "momenta": stored_momenta(optimiser.parts),
+                "rest": {"draws": self.draws.get_state(), "has_target": self._has_target, **targets},
+            }
+            tensors = {f"{part}/{name}": each for part, held in parts.items() for name, each in held.items()}
+            write_stored(self._checkpoint, "piece", {"history": self.history}, tensors)
+
+    def _resume(self) -> dict[str, Tensor]:
+        """Take up the state that was kept, if any, and return the optimiser's part of it."""
+        if self._checkpoint is None or not self._checkpoint.exists():
+            return {}
+        description, tensors = read_stored(self._checkpoint)
+        weights, momenta, rest = (
+            {name.removeprefix(part): each for name, each in tensors.items() if name.startswith(part)}
+            for part in ("weights/", "momenta/", "rest/")
+        )
+        self.defence.load_state_dict(weights)
+        self.draws.set_state(rest["draws"])
+        self.history, self.task.box.queries = description["history"], description["history"][-1]["queries"]
+        self._has_target = rest["has_target"].to(self.images.device)
+        self._targets = rest["targets"].to(self.images.device) if "targets" in rest else None
+        return momenta
 
     def _noisy(self, rows: Tensor) -> Tensor:
         clean = self.images[rows]

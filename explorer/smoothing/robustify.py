@@ -10,10 +10,12 @@ from torch.nn import functional as F
 
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
+from explorer.core.journal import journalling
 from explorer.core.progress import Run, finish, reported
 from explorer.core.result import Result
 from explorer.core.runner import are_probabilities
 from explorer.core.scores import as_logits
+from explorer.core.storage import PathLike
 from explorer.data.load import is_in_memory, load_for_fitting
 from explorer.models.checkpoints import DEFENCE_KIND, WEIGHTS, restore_defence
 from explorer.smoothing.black_box import BlackBox, as_classifier, is_model
@@ -63,15 +65,19 @@ class RobustifyResult(Result):
         )
 
 
-def robustify(black_box: Any, images: Any, *, device: str | None = None, **options: Any) -> RobustifyResult:
+def robustify(
+    black_box: Any, images: Any, *, device: str | None = None, checkpoint: PathLike | None = None, **options: Any
+) -> RobustifyResult:
     """Train a denoiser to stand in front of a classifier, so that `certify` can smooth the two together.
 
     Args:
         black_box: A model, or any function from a batch of NCHW pixels to scores, in NumPy or PyTorch.
         images: Clean images; labels are not needed. Of a source with splits, the train split.
+        checkpoint: A folder that keeps the run after each epoch. The same call goes on from it.
         options: The fields of `RobustifySettings`, such as `sigma`, `estimator`, `query_budget` and `seed`.
     """
-    return finish(run_robustify(black_box, images, RobustifySettings.of(**options), device), "Robustifying")
+    with journalling(checkpoint, "robustify"):
+        return finish(run_robustify(black_box, images, RobustifySettings.of(**options), device), "Robustifying")
 
 
 def run_robustify(
@@ -82,7 +88,7 @@ def run_robustify(
         model.device
     )
     task = classification_task(model, pixels.shape[1:], settings.query_budget, has_gradients=is_model(source))
-    trainer = DefenceTrainer(task, pixels, settings)
+    trainer = DefenceTrainer(task, pixels, settings, model.weights_hash())
     yield from reported(trainer.run())
     result = RobustifyResult(
         settings=asdict(settings),

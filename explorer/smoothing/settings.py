@@ -49,13 +49,13 @@ class SmoothingSettings(_NoiseSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class CertifySettings(SmoothingSettings):
-    n0: int = option(100, "Separate copies that pick the class.", low=1)
+    n0: int = option(100, "Separate copies that pick the class.", low=1, high=10**6)
 
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatorSettings(_NoiseSettings):
     estimator: str = option("cge", "cge and rge only query; mse never asks.", of=("cge", "rge", "first-order", "mse"))
-    directions: int = option(192, "q: the random directions of rge, for each image.", low=1)
+    directions: int = option(192, "q: the random directions of rge, for each image.", low=1, high=10**5)
     differences: str = option("central", "For cge. forward takes half the queries.", of=("central", "forward"))
     mu: float = option(0.005, "The step of the finite differences.", low=1e-9)
 
@@ -64,15 +64,19 @@ class EstimatorSettings(_NoiseSettings):
 class RobustifySettings(EstimatorSettings):
     preset: str = option("quick", "quick suits a CPU. paper is the paper's size, for a GPU.", of=tuple(_PRESETS))
     autoencoder: bool | None = option(None, "Estimate in an autoencoder's latent: on for cge and rge.")
-    latent: int = option(192, "About how many numbers that latent has.", low=1)
-    depth: int | None = option(None, "Convolutions of the DnCNN: 4; 17 for paper.", low=2)
-    width: int | None = option(None, "Their channels: 16; 64 for paper.", low=1)
-    fold: int = option(1, "The DnCNN takes squares of this many pixels a side as one.", low=1)
+    latent: int = option(192, "About how many numbers that latent has.", low=1, high=10**5)
+    depth: int | None = option(None, "Convolutions of the DnCNN: 4; 17 for paper.", low=2, high=1000)
+    width: int | None = option(None, "Their channels: 16; 64 for paper.", low=1, high=4096)
+    fold: int = option(1, "The DnCNN takes squares of this many pixels a side as one.", low=1, high=64)
     optimiser: str = option("adamw", "muon learns faster, at a learning_rate near 0.02.", of=("adamw", "muon"))
-    epochs: int | None = option(None, "Passes over the images: 2; 200 for paper.", low=1)
-    autoencoder_epochs: int | None = option(None, "Passes that first train the autoencoder: 5; 600 for paper.", low=1)
-    denoiser_epochs: int | None = option(None, "Passes that first train the denoiser by MSE: 1; 0 for paper.", low=0)
-    batch_size: int | None = option(None, "Images in each update: 32; 256 for paper.", low=2)
+    epochs: int | None = option(None, "Passes over the images: 2; 200 for paper.", low=1, high=10**5)
+    autoencoder_epochs: int | None = option(
+        None, "Passes that first train the autoencoder: 5; 600 for paper.", low=1, high=10**5
+    )
+    denoiser_epochs: int | None = option(
+        None, "Passes that first train the denoiser by MSE: 1; 0 for paper.", low=0, high=10**5
+    )
+    batch_size: int | None = option(None, "Images in each update: 32; 256 for paper.", low=2, high=10**5)
     learning_rate: float | None = option(None, "The peak rate: 0.005; 0.001 for paper.", low=0)
     query_budget: int | None = option(None, "The most queries to make. Training is shortened to fit.", low=0)
 

@@ -43,16 +43,16 @@ def applies(name: str, method: str) -> bool:
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(SeededSettings):
     method: str = option("standard", "The defence.", of=METHODS)
-    epochs: int = option(10, "Passes over the training images.", low=1)
+    epochs: int = option(10, "Passes over the training images.", low=1, high=10**5)
     width: int | None = option(None, "Channels of small-resnet's first layer: 48.", low=1, high=512)
-    batch_size: int = option(128, "Images in each update.", low=2)
+    batch_size: int = option(128, "Images in each update.", low=2, high=10**5)
     optimiser: str | None = option(
         None, "sgd; adamw for a ViT; muon, which needs fewest epochs, for small-cnn.", of=("sgd", "adamw", "muon")
     )
     learning_rate: float | None = option(None, "Peak rate: 0.2 for sgd, 0.002 for adamw, 0.02 for muon.", low=0)
     eps: float | None = option(None, "Budget of the inner attack: 8/255 in linf, 0.5 in l2.", low=0)
     norm: str = option("linf", "Norm of that budget.", of=NORMS)
-    steps: int = option(7, "Steps of the inner attack. fast takes one.", low=1)
+    steps: int = option(7, "Steps of the inner attack. fast takes one.", low=1, high=10**6)
     step_size: float | None = option(None, "Their length: 2.5 eps / steps, and 1.25 eps for a single step.", low=0)
     target: str | None = option(None, "Aim the inner attack at a class.", of=TARGET_RULES)
     project: bool | None = option(None, "For fast: off gives N-FGSM, which resists collapse better.")
@@ -108,10 +108,10 @@ class SweepSettings(TrainSettings):
 class CompareSettings(SeededSettings):
     eps: float | None = option(None, "The budget: 8/255 in linf, 0.5 in l2.", low=1e-6)
     norm: str = option("linf", "The norm of the budget.", of=NORMS)
-    weak_steps: int | None = option(None, "Steps of weak PGD: 10, and 40 for grey images.", low=1)
+    weak_steps: int | None = option(None, "Steps of weak PGD: 10, and 40 for grey images.", low=1, high=10**6)
     weak_step_size: float | None = option(None, "Their length: eps / 4, and eps / 30 for grey images.", low=1e-9)
-    steps: int = option(200, "How far weak PGD is carried on.", low=1)
-    restarts: int = option(10, "Restarts of 20 long steps.", low=0)
+    steps: int = option(200, "How far weak PGD is carried on.", low=1, high=10**6)
+    restarts: int = option(10, "Restarts of 20 long steps.", low=0, high=10**5)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from explorer.core.errors import InputError
+from explorer.core.journal import checkpoint_path
 from explorer.core.progress import Run, finish, stage
+from explorer.core.resume import checkpointed
 from explorer.data.load import load_images
 from explorer.training.compare import run_comparison
 from explorer.training.comparison import DefenceComparison
+from explorer.training.result import TrainingResult
 from explorer.training.settings import CompareSettings, SweepSettings, TrainSettings
 from explorer.training.split import without
 from explorer.training.start import Architecture, images_to_learn
@@ -60,7 +64,8 @@ def run_sweep(
     images = without(images, test_images)
     models, swept = {}, sorted(each or 0.0 for each in recipes)
     for place, weight in enumerate(swept):
-        training = run_training(images, recipes[weight], given or architecture, device, exclude)
+        start = partial(run_training, images, recipes[weight], given or architecture, device, exclude)
+        training = checkpointed(start, TrainingResult, checkpoint_path(recipes[weight], images.content_hash()))
         trained = yield from stage(training, 0.7 * place / len(swept), 0.7 / len(swept))
         models[f"{settings.method}, weight {weight:g}"] = trained.model
     brief = CompareSettings(eps=settings.eps, norm=settings.norm, steps=1, restarts=0, seed=settings.seed)

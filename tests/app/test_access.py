@@ -1,21 +1,18 @@
 """With --use-xheaders the server takes the client's address from a header, so loopback can play a stranger."""
 
 import asyncio
-import json
 import urllib.request
 from contextlib import suppress
 from urllib.error import HTTPError
 
 import panel as pn
 import pytest
-from bokeh.util.token import generate_jwt_token, generate_session_id
-from tornado.httpclient import HTTPRequest
-from tornado.websocket import websocket_connect
 
 import explorer as ex
 from explorer.app import catalog
 from explorer.app.access import is_allowed
 from tests.browser import serving
+from tests.websocket import Visit
 
 STRANGER = {"X-Real-IP": "192.0.2.7"}
 
@@ -30,14 +27,8 @@ def document_by_websocket(url, headers):
     """The document of a session that never asked for the page."""
 
     async def pull():
-        request = HTTPRequest(url.replace("http", "ws") + "/ws", headers=headers, request_timeout=60)
-        socket = await websocket_connect(request, subprotocols=["bokeh", generate_jwt_token(generate_session_id())])
-        for _ in range(3):
-            await socket.read_message()
-        for part in ({"msgid": "1", "msgtype": "PULL-DOC-REQ"}, {}, {}):
-            await socket.write_message(json.dumps(part))
-        while '"doc"' not in (message := str(await socket.read_message())) and message != "None":
-            pass
+        message = await (visit := Visit()).open(url, headers)
+        socket = visit.socket
         # Tornado logs an error if the socket closes in the middle of an update.
         with suppress(TimeoutError):
             while await asyncio.wait_for(socket.read_message(), 2) is not None:

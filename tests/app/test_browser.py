@@ -7,10 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from explorer.core.assets import ASSETS
-from tests.browser import CHROMIUM, browsing, new_page, serving
+from tests.browser import CHROMIUM, browsing, choose, click, new_page, see, serving, settle
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium or Chrome on the PATH")
-expect.set_options(timeout=90_000)
 
 PLOTTED = """column => [...Bokeh.documents[0].all_models]
     .filter(model => model.type == "ColumnDataSource" && column in model.data)
@@ -27,30 +26,12 @@ def opener():
 def page(opener):
     url, browser = opener
     page = new_page(browser)
-    frames = []
-    page.on("websocket", lambda socket: socket.on("framereceived", lambda _: frames.append(None)))
     page.goto(url)
     see(page, "Reverse attack, ")
     yield page
-    # Tornado logs an error if the page closes in the middle of an update, so let the slower panels finish.
-    while frames:
-        frames.clear()
-        page.wait_for_timeout(2000)
+    settle(page)
     assert page.problems == []
     page.context.close()
-
-
-def see(page, text):
-    expect(page.get_by_text(text).first).to_be_visible()
-
-
-def click(page, role, name):
-    page.get_by_role(role, name=name, exact=True).click()
-
-
-def choose(page, menu, option):
-    page.get_by_role("combobox", name=menu).first.click()
-    page.locator("li").get_by_text(option, exact=True).click()
 
 
 def wait_for_plot(page, column, condition):
@@ -196,9 +177,9 @@ def test_uploads_and_errors(page):
     upload.set_input_files(ASSETS / "images" / "photos" / "chelsea.png")
     expect(page.get_by_role("button", name="Image chelsea.png")).to_be_visible()
     see(page, "With no label, the clean prediction stands in.")
-    choose(page, "Model", "another timm model…")
-    page.get_by_role("textbox").fill("resnet_18")
-    page.get_by_role("textbox").press("Enter")
+    choose(page, "Model", "another model…")
+    page.get_by_role("textbox", name="Name").fill("resnet_18")
+    page.get_by_role("textbox", name="Name").press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("timm has no model named 'resnet_18'")
     choose(page, "Model", "cifar10-robust")
     see(page, "Reverse attack, ")

@@ -1,11 +1,10 @@
 import io
 
 import numpy as np
-import pytest
 import torch
 
 import explorer as ex
-from explorer.app import catalog
+from explorer.app.script import script
 from tests.known import linear, pixels
 
 
@@ -66,10 +65,12 @@ def test_a_head_is_fitted_on_request_and_every_whole_set_view_runs_live():
         live = ran(section(dashboard, page, title))
         assert live.runs.result.model_hash == ex.load_model(linear()).weights_hash()
         assert "Sequential" in live.table.object
+        lines = [each for each in live.code() if not each.startswith("model = ")]
+        exec(script(lines), names := {"model": dashboard.workspace.subject.model, "your_images": pixels(8)})
+        assert repr(names["result"]) == repr(live.runs.result)
 
 
-def test_an_uploaded_set_trains_the_searched_architecture_which_can_then_be_compared(tmp_path, monkeypatch):
-    monkeypatch.setattr("explorer.app.defend.train.user_cache_path", lambda _: tmp_path)
+def test_an_uploaded_set_trains_the_searched_architecture_which_can_then_be_compared(cache):
     dashboard, file = ex.Dashboard(linear(), pixels(4)), io.BytesIO()
     settled(dashboard)
     np.savez(file, images=pixels(12).numpy(), labels=np.arange(12) % 2)
@@ -77,15 +78,8 @@ def test_an_uploaded_set_trains_the_searched_architecture_which_can_then_be_comp
     training.upload.param.update(filename="mine.npz", value=file.getvalue())
     training.method.value, training.architecture.value, training.epochs.value = "clp", "the Search page's", "2"
     assert "clp training on 11 images of mine.npz" in ran(training).about.object
-    assert list(tmp_path.rglob("*.safetensors")) == []
+    assert list(cache.glob("*/*")) == []
     comparing = section(dashboard, "Defend", "Side by side")
     comparing.models.value, comparing.eps.value = ["your model", "trained 1: clp cells"], "0.3"
     assert ran(comparing).runs.result.models == comparing.models.value
     assert "trained 1: clp cells" not in ex.Dashboard(linear(), pixels(4)).sources.model.options
-
-
-def test_an_uploaded_set_that_unpacks_too_far_is_refused(monkeypatch):
-    monkeypatch.setattr(catalog, "UPLOAD_VALUES", 10_000)
-    np.savez_compressed(file := io.BytesIO(), images=np.zeros((100, 16, 16), np.uint8))
-    with pytest.raises(ex.InputError, match="limit for an upload"):
-        catalog.open_uploaded_set("large.npz", file.getvalue())

@@ -6,17 +6,8 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 
 import explorer as ex
-from tests.known import SHARED_DATA, linear, needs_shared_data, pixels
-
-BYTES = np.random.default_rng(0).integers(0, 256, (5, 8, 8, 3), dtype=np.uint8)
-FLOATS = torch.from_numpy(BYTES).permute(0, 3, 1, 2) / 255
-
-
-def write_folders(root, *names):
-    for name, picture in zip(names, BYTES, strict=False):
-        (root / name).parent.mkdir(exist_ok=True, parents=True)
-        Image.fromarray(picture).save(root / name, "PNG")
-    return root
+from tests.known import BYTES, SHARED_DATA, linear, needs_shared_data, pixels, write_pictures
+from tests.known import BYTES_AS_PIXELS as FLOATS
 
 
 def test_bundled_sets():
@@ -94,7 +85,7 @@ def test_pictures_load_as_a_viewer_shows_them(tmp_path):
 
 
 def test_class_folders_map_to_the_models_indices_and_damage_is_named(tmp_path):
-    write_folders(tmp_path, "Truck/a.PNG", "cat/кот.png", "__MACOSX/cat/._b.png", "cat/.hidden.png")
+    write_pictures(tmp_path, "Truck/a.PNG", "cat/кот.png", "__MACOSX/cat/._b.png", "cat/.hidden.png")
     (tmp_path / "cat" / "broken.jpg").write_text("not a picture")
     (tmp_path / "Thumbs.db").write_text("clutter")
     images = ex.load_images(tmp_path, model="cifar10-standard")
@@ -107,9 +98,9 @@ def test_class_folders_map_to_the_models_indices_and_damage_is_named(tmp_path):
 
 
 def test_class_folders_are_never_matched_by_sort_order(tmp_path):
-    numbered = write_folders(tmp_path / "numbered", "10/a.png", "2/a.png")
+    numbered = write_pictures(tmp_path / "numbered", "10/a.png", "2/a.png")
     assert ex.load_images(numbered).labels.tolist() == [10, 2]
-    named = write_folders(tmp_path / "named", "cat/a.png", "dog/a.png")
+    named = write_pictures(tmp_path / "named", "cat/a.png", "dog/a.png")
     for source in (named, ImageFolder(named), Subset(ImageFolder(named), [0, 1]), ex.load_images(named)):
         assert ex.attack(ex.load_model(linear(), classes=["dog", "cat"]), source, eps=0).labels.tolist() == [
             1,
@@ -120,7 +111,7 @@ def test_class_folders_are_never_matched_by_sort_order(tmp_path):
 
 
 def test_a_damaged_file_takes_its_label_with_it(tmp_path):
-    write_folders(tmp_path, "a.png", "c.png")
+    write_pictures(tmp_path, "a.png", "c.png")
     (tmp_path / "b.png").write_bytes((tmp_path / "a.png").read_bytes()[:60])
     assert ex.load_images(sorted(tmp_path.iterdir()), labels=[5, 6, 7]).labels.tolist() == [5, 7]
 

@@ -8,19 +8,24 @@ import param
 from panel.custom import JSComponent
 from torch import Tensor
 
+from explorer.app import code
 from explorer.app.causes.mapping import Mapping
-from explorer.app.page import Page
+from explorer.app.link import Controls, values_of
+from explorer.app.page import Page, figures_of
 from explorer.app.scheduler import Lane
+from explorer.app.script import call
 from explorer.app.strip import image_strip
 from explorer.app.task import Task, in_one_step
 from explorer.app.widgets import html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
-from explorer.causal.by_hand import KEEP, REMOVE, REPAIR, intervene, run_repair
+from explorer.causal.by_hand import KEEP, REMOVE, REPAIR, edit, run_repair
 from explorer.causal.interventions import Intervention, choose_intervention
 from explorer.causal.result import EffectResult
 from explorer.plots import boards, cards
-from explorer.plots.tiles import attack_tiles, classified
+from explorer.plots.figure_files import Captioned
+from explorer.plots.pictures import tile_grid
+from explorer.plots.tiles import Tile, attack_tiles, classified
 
 _ACTIONS = {"Remove them": REMOVE, "Undo the attack there": REPAIR, "Keep the attack only there": KEEP}
 _HOW_TO = "Click a patch of the map, or drag a box. Hovering shows a patch's effect."
@@ -41,6 +46,9 @@ class ByHandSection(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._edited: tuple[Intervention, AttackResult] | None = None
+        self._place: object = None
+        self._map: EffectResult | None = None
+        self._tiles: list[Tile] = []
         self.board = Board(width=290, margin=(0, 10))
         self.action = pmui.RadioButtonGroup(options=_ACTIONS, value=REPAIR, size="small", width=620, align="center")
         look = {"variant": "outlined", "size": "small", "align": "center"}
@@ -64,23 +72,41 @@ class ByHandSection(Page):
         self.board.param.watch(self._answer, "chosen")
         workspace.param.watch(self.refresh, "attack")
 
+    def controls(self) -> Controls:
+        return values_of(action=self.action) | {"patches": self.board.param.chosen}
+
+    def code(self) -> list[str]:
+        source = call("intervene", code.MODEL, code.ADVERSARIAL, sorted(self.board.chosen), self.action.value)
+        return [
+            *code.attack_lines(self.workspace),
+            "effects = ex.causal_effects(model, adv)",
+            f"image, logits = {source}",
+        ]
+
+    def figures(self) -> list[Captioned]:
+        edited = [Captioned(self._tiles[-1].title, tile_grid([self._tiles], ""))] if self._tiles else []
+        return [*figures_of(self._map), *edited]
+
     def draw(self) -> None:
         attack, subject = self.workspace.attack, self.workspace.subject
         for task in (self.mapping.task, self.repairing, self.answering):
             task.stop()
-        before, self._edited = self._edited, None
+        self._edited, self._tiles = None, []
         if attack is None or subject is None:
             self.tiles.object = ""
             self._show_map(None)
             return
         intervention = choose_intervention(subject.model.runner(attack.images.shape[1:]))
-        if before is None or (before[0].grid, before[1].names) != (intervention.grid, attack.names):
+        place = intervention.grid, attack.names
+        if self._place not in (None, place):
             self.board.chosen = []
+        self._place = place
         self._edited = intervention, attack
         self.mapping.start(subject.model, attack)
         self._answer()
 
     def _show_map(self, result: EffectResult | None) -> None:
+        self._map = result
         if result is None:
             self.board.markup = self.heading.object = self.note.object = ""
             return
@@ -101,10 +127,10 @@ class ByHandSection(Page):
 
         def show(outcome: tuple[Tensor, Tensor]) -> None:
             title = f"{len(patches)} " + {REMOVE: "removed", REPAIR: "repaired", KEEP: "attacked"}[action]
-            tiles = [attack_tiles(attack, 0)[-1], classified(title, *outcome, attack, 0)]
-            self.tiles.object = cards.tile_row(tiles) + cards.paragraph(attack.origin, "muted")
+            self._tiles = [attack_tiles(attack, 0)[-1], classified(title, *outcome, attack, 0)]
+            self.tiles.object = cards.tile_row(self._tiles) + cards.paragraph(attack.origin, "muted")
 
-        self.answering.start(in_one_step(lambda: intervene(intervention, attack, patches, action)), show)
+        self.answering.start(in_one_step(lambda: edit(intervention, attack, patches, action)), show)
 
     def _find_repair(self, _: Any) -> None:
         def found(patches: list[int]) -> None:

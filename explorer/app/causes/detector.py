@@ -8,10 +8,13 @@ import panel as pn
 import panel_material_ui as pmui
 import torch
 
+from explorer.app import code
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.run_chooser import RunChooser
 from explorer.app.scheduler import Lane
+from explorer.app.script import Source, call
 from explorer.app.strip import image_strip
 from explorer.app.task import Task, in_one_step
 from explorer.app.widgets import html_pane, row
@@ -22,9 +25,11 @@ from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.groups import Groups
 from explorer.causal.interventions import pixel_mask
 from explorer.causal.settings import DetectorTrialSettings, DetectSettings
-from explorer.core.errors import InputError
+from explorer.core.classifier import Classifier
 from explorer.core.progress import Run
+from explorer.data.image_set import ImageSet
 from explorer.plots import cards, causes
+from explorer.plots.figure_files import Captioned
 from explorer.plots.tiles import classified
 
 _MOST_LIVE_IMAGES = 100
@@ -57,8 +62,30 @@ class DetectorSection(Page):
         workspace.param.watch(self.refresh, "attack")
 
     def _start(self, _: Any) -> None:
-        if (subject := self.workspace.subject) is not None:
-            self.task.start(_run(subject, self.workspace.view.eps, self.workspace.view.norm), self.runs.show_live)
+        if (subject := self.workspace.subject) is None:
+            return
+        # Every other image calibrates. Few images can only set a loose false-alarm rate.
+        others, images = subject.images[:_MOST_LIVE_IMAGES:2], subject.images[1:_MOST_LIVE_IMAGES:2]
+        if len(images) < 2:
+            self.task.show_error("This needs at least 4 images: half of them set the threshold.")
+            return
+        view = self.workspace.view
+        options = {"eps": view.eps, "norm": view.norm, "false_alarm": max(0.05, 1 / len(others))}
+        halves = [Source(f"images[{first}:{_MOST_LIVE_IMAGES}:2]") for first in (0, 1)]
+        source = call("compare_detectors", code.MODEL, halves[1], calibration=halves[0], **options)
+        self.task.start(
+            _run(subject.model, images, others, options),
+            self.runs.shower([*code.subject_lines(self.workspace), f"result = {source}"]),
+        )
+
+    def controls(self) -> Controls:
+        return values_of(run=self.runs.menu)
+
+    def code(self) -> list[str]:
+        return [*self.runs.code(), "result"]
+
+    def figures(self) -> list[Captioned]:
+        return figures_of(self.runs.result)
 
     def draw(self) -> None:
         result, attack, subject = (
@@ -80,13 +107,8 @@ class DetectorSection(Page):
             )
 
 
-def _run(subject: Subject, eps: float | None, norm: str) -> Run[DetectorComparison]:
-    """Every other image calibrates. Few images can only set a loose false-alarm rate."""
-    others, images = subject.images[:_MOST_LIVE_IMAGES][::2], subject.images[:_MOST_LIVE_IMAGES][1::2]
-    if len(images) < 2:
-        raise InputError("This needs at least 4 images: half of them set the threshold.")
-    settings = DetectorTrialSettings(eps=eps, norm=norm, false_alarm=max(0.05, 1 / len(others)))
-    return (yield from run_detector_comparison(subject.model, images, others, settings))
+def _run(model: Classifier, images: ImageSet, others: ImageSet, options: dict[str, Any]) -> Run[DetectorComparison]:
+    return (yield from run_detector_comparison(model, images, others, DetectorTrialSettings.of(**options)))
 
 
 def _votes(subject: Subject, attack: AttackResult, calibrated: DetectorComparison) -> str:

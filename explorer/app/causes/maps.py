@@ -5,8 +5,11 @@ import math
 import panel as pn
 import torch
 
+from explorer.app import code
 from explorer.app.causes.mapping import Mapping
+from explorer.app.link import Controls, values_of
 from explorer.app.page import Page
+from explorer.app.script import Source, call
 from explorer.app.strip import image_strip
 from explorer.app.widgets import html_pane, menu, option_menu, row
 from explorer.app.workspace import Workspace
@@ -14,6 +17,8 @@ from explorer.causal.result import EffectResult
 from explorer.causal.settings import EffectSettings
 from explorer.data.load import load_images
 from explorer.plots import boards, cards
+from explorer.plots.figure_files import Captioned
+from explorer.plots.pictures import effect_maps
 
 _METHODS = {
     "token removal": "Token removal: the transformer never sees the patch.",
@@ -45,6 +50,7 @@ class MapsSection(Page):
         self.mapping = Mapping(self._show)
         self.maps, self.numbers = html_pane(), html_pane()
         self._origins = ""
+        self.shown: EffectResult | None = None
         why = html_pane(boards.CAUSAL_GRAPH + cards.paragraph(_WHY, "muted"))
         side = pn.Column(self.explain, row(self.measure, self.region), why, width=290)
         main = pn.Column(self.maps, self.mapping.task, self.numbers, sizing_mode="stretch_width")
@@ -52,6 +58,20 @@ class MapsSection(Page):
         for widget in (self.explain, self.measure, self.region):
             widget.param.watch(self.refresh, "value")
         workspace.param.watch(self.refresh, ["attack", "reversal"])
+
+    def controls(self) -> Controls:
+        return values_of(explain=self.explain, measure=self.measure, region=self.region)
+
+    def code(self) -> list[str]:
+        options = {"explain": self.explain.value, "measure": self.measure.value, "region": self.region.value}
+        stages = "adv.before_attack(), adv" + ("" if self.workspace.reversal is None else ", back")
+        source = call("causal_effects", code.MODEL, Source("each"), **options)
+        return [*code.reversal_lines(self.workspace), f"maps = [{source} for each in ({stages})]"]
+
+    def figures(self) -> list[Captioned]:
+        if self.shown is None:
+            return []
+        return [Captioned(self._origins, effect_maps(self.shown, dict(enumerate(_TITLES[: len(self.shown)]))))]
 
     def draw(self) -> None:
         attack, reversal, subject = self.workspace.attack, self.workspace.reversal, self.workspace.subject
@@ -68,6 +88,7 @@ class MapsSection(Page):
             )
 
     def _show(self, result: EffectResult | None) -> None:
+        self.shown = result
         if result is None:
             self.maps.object = self.numbers.object = ""
             return

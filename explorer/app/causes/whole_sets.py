@@ -5,10 +5,13 @@ from typing import Any, cast
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app import code
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.run_chooser import RunChooser
 from explorer.app.scheduler import Lane
+from explorer.app.script import call
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, row
 from explorer.app.workspace import Subject, Workspace
@@ -18,6 +21,7 @@ from explorer.causal.compare_effects import EffectComparison, run_effect_compari
 from explorer.causal.settings import RegionSettings
 from explorer.core.progress import Run, stage
 from explorer.plots import cards, causes
+from explorer.plots.figure_files import Captioned
 from explorer.plots.style import STAGE_COLOURS
 from explorer.reversal.reverse import run_reversal
 
@@ -43,7 +47,28 @@ class WholeSetsSection(Page):
     def _start(self, _: Any) -> None:
         if (subject := self.workspace.subject) is not None:
             view = self.workspace.view
-            self.task.start(_run(subject, view.attack_settings(), view.target), self.runs.show_live)
+            self.task.start(
+                _run(subject, view.attack_settings(), view.target), self.runs.shower(self._live_code(subject))
+            )
+
+    def _live_code(self, subject: Subject) -> list[str]:
+        workspace, reversal = self.workspace, None
+        if subject.model.head is not None:
+            reversal = code.reversal_source(subject.reversal_settings(workspace.view.norm))
+        return [
+            *code.subject_lines(workspace, with_head=True),
+            f"adv = {code.attack_source(workspace, code.first_images(_LIVE_IMAGES))}",
+            f"result = {call('compare_effects', code.MODEL, code.ADVERSARIAL, reversal=reversal)}",
+        ]
+
+    def controls(self) -> Controls:
+        return values_of(run=self.runs.menu)
+
+    def code(self) -> list[str]:
+        return [*self.runs.code(), "result"]
+
+    def figures(self) -> list[Captioned]:
+        return figures_of(self.runs.result)
 
     def draw(self) -> None:
         result = cast(EffectComparison, self.runs.result)

@@ -7,8 +7,9 @@ import panel_material_ui as pmui
 import torch
 
 from explorer.app import catalog
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.scheduler import Lane
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, menu, row
@@ -17,6 +18,7 @@ from explorer.core.draws import image_streams
 from explorer.core.progress import Run
 from explorer.models.denoisers import Defence
 from explorer.plots import black_box, cards, certificates
+from explorer.plots.figure_files import Captioned
 from explorer.plots.style import MANY_COLOURS
 from explorer.plots.tiles import Tile
 from explorer.smoothing.agreement import Trace, trace_estimators
@@ -69,9 +71,28 @@ class BlackBoxSection(Page):
         self.setting.param.watch(self.refresh, "value")
         self.index.param.watch(self._follow_image, "value")
 
+    def controls(self) -> Controls:
+        return values_of(data=self.setting, example=self.index)
+
+    def code(self) -> list[str]:
+        return [
+            f"curves = [ex.load_result(f'recorded/{{name}}') for name in {self._recorded_names()}]",
+            f"reconstruction = {catalog.recorded_source('reconstruction')}",
+            "curves[0].plot(beside=curves[1:])",
+        ]
+
+    def figures(self) -> list[Captioned]:
+        first, *others = map(catalog.recorded, self._recorded_names())
+        return [
+            Captioned("Certified accuracy in L2", first.plot(beside=others)),
+            *figures_of(catalog.recorded("reconstruction")),
+        ]
+
+    def _recorded_names(self) -> list[str]:
+        return catalog.recorded_names(f"black-box-{_SETTINGS[self.setting.value].prefix}-")
+
     def draw(self) -> None:
-        prefix = _SETTINGS[self.setting.value].prefix
-        results = cast(list[CertificationResult], catalog.recorded_like(f"black-box-{prefix}-"))
+        results = [cast(CertificationResult, catalog.recorded(each)) for each in self._recorded_names()]
         names = [each.model_name.partition(" behind ")[2] or "Plain smoothing" for each in results]
         settings = results[0].settings
         heading = f"{results[0].description}, on {results[0].image_count} test images"

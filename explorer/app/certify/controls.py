@@ -5,6 +5,9 @@ from typing import Any, TypeVar
 
 import panel as pn
 
+from explorer.app import code
+from explorer.app.link import Controls, values_of
+from explorer.app.script import Source, call
 from explorer.app.widgets import menu, option_slider, row
 from explorer.app.workspace import Subject, Workspace
 from explorer.core.classifier import Classifier
@@ -43,6 +46,16 @@ class SmoothingControls(pn.viewable.Viewer):
 
     def __panel__(self) -> pn.Row:
         return row(self.model, self.sigma, self.draws)
+
+    def controls(self) -> Controls:
+        return values_of(smoothed=self.model, sigma=self.sigma, draws=self.draws)
+
+    def source(self, function: str, images: str, **options: Any) -> Source:
+        """The call that `run` makes, after `code.subject_lines`."""
+        model, chosen = code.MODEL, Source(images)
+        if self.model.value != _SIDEBAR_MODEL:
+            model, chosen = self.model.value, call("load_images", chosen, model=self.model.value)
+        return call(function, model, chosen, sigma=self.sigma.value, n=self.draws.value, **options)
 
     def _suggest_model(self, *_: Any) -> None:
         """Only a model trained with noise certifies much, but each of those knows one data set."""

@@ -6,11 +6,13 @@ from typing import Any, cast
 import panel as pn
 import panel_material_ui as pmui
 
-from explorer.app import catalog
+from explorer.app import catalog, code, uploads
 from explorer.app.certify.controls import SmoothingControls
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import LivePlot
 from explorer.app.page import Page
 from explorer.app.scheduler import Lane
+from explorer.app.script import call
 from explorer.app.task import Task, in_one_step
 from explorer.app.widgets import html_pane, row, upload_button
 from explorer.app.workspace import Workspace
@@ -18,6 +20,7 @@ from explorer.core.classifier import Classifier
 from explorer.core.progress import Run
 from explorer.data.image_set import ImageSet
 from explorer.plots import cards, certificates
+from explorer.plots.figure_files import Captioned
 from explorer.smoothing.certify import run_certification
 from explorer.smoothing.result import CertificationResult
 from explorer.smoothing.settings import CertifySettings
@@ -36,8 +39,12 @@ class CurvesSection(Page):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        recorded = cast(list[CertificationResult], catalog.recorded_like("certify-"))
-        self.results = {f"Recorded: {each.model_name}, σ = {each.settings['sigma']:g}": each for each in recorded}
+        self.results: dict[str, CertificationResult] = {}
+        self._code: dict[str, list[str]] = {}
+        for file in catalog.recorded_names("certify-"):
+            each = cast(CertificationResult, catalog.recorded(file))
+            name = f"Recorded: {each.model_name}, σ = {each.settings['sigma']:g}"
+            self.results[name], self._code[name] = each, [f"curves.append({catalog.recorded_source(file)})"]
         first = [name for name in self.results if "cifar10" in name]
         self.shown: Any = pmui.MultiChoice(
             label="Curves",
@@ -46,14 +53,14 @@ class CurvesSection(Page):
             max_items=_MOST_CURVES,
             sizing_mode="stretch_width",
         )
-        self.controls = SmoothingControls(workspace, draws=10_000)
+        self.smoothing = SmoothingControls(workspace, draws=10_000)
         start = pmui.Button(label="Certify the images", align="center", on_click=self._start)
         self.upload = upload_button("Add a published log")
         self.task, self.reading = Task(Lane.LONG, "Certifying"), Task(Lane.LOADING, "Reading")
         self.plot = LivePlot(certificates.certified_curves([], slots=_MOST_CURVES, height=280))
         self.table, self.notes = html_pane(), html_pane()
         self.layout = pn.Column(
-            row(self.controls, start),
+            row(self.smoothing, start),
             self.task,
             self.plot,
             self.table,
@@ -67,25 +74,42 @@ class CurvesSection(Page):
 
     def _start(self, _: Any) -> None:
         def show(result: CertificationResult) -> None:
-            self._add(f"Live: {result.model_name}, σ = {result.settings['sigma']:g}, {images}", result)
+            self._add(f"Live: {result.model_name}, σ = {result.settings['sigma']:g}, {images}", result, lines)
 
         images = self.workspace.view.images
-        self.task.start(self.controls.run(_sequentially, slice(None)), show, on_partial=show)
+        source = self.smoothing.source("certify", "images", decide_at=_decided(self.smoothing.sigma.value))
+        lines = [*code.subject_lines(self.workspace), f"curves.append({source})"]
+        self.task.start(self.smoothing.run(_sequentially, slice(None)), show, on_partial=show)
 
     def _uploaded(self, _: Any) -> None:
         if self.upload.value:
-            read = partial(catalog.open_uploaded_log, self.upload.filename, self.upload.value)
-            self.reading.start(in_one_step(read), lambda log: self._add(f"Log: {log.model_name}", log))
+            read = partial(uploads.open_log, (self.upload.filename, self.upload.value))
+            lines = [f"curves.append({call('load_result', self.upload.filename)})"]
+            self.reading.start(in_one_step(read), lambda log: self._add(f"Log: {log.model_name}", log, lines))
 
-    def _add(self, name: str, result: CertificationResult) -> None:
-        self.results[name] = result
+    def _add(self, name: str, result: CertificationResult, lines: list[str]) -> None:
+        self.results[name], self._code[name] = result, lines
         if name in self.shown.value:
             self.refresh()
         else:
             self.shown.param.update(options=list(self.results), value=[*self.shown.value, name][-_MOST_CURVES:])
 
+    def controls(self) -> Controls:
+        return self.smoothing.controls() | values_of(curves=self.shown)
+
+    def code(self) -> list[str]:
+        lines = ["curves = []", *(line for name in self._names() for line in self._code[name])]
+        return [*lines, "curves[0].plot(beside=curves[1:])"] if self._names() else lines
+
+    def figures(self) -> list[Captioned]:
+        results = [self.results[each] for each in self._names()]
+        return [Captioned("Certified accuracy in L2", results[0].plot(beside=results[1:]))] if results else []
+
+    def _names(self) -> list[str]:
+        return [each for each in self.shown.value if each in self.results][:_MOST_CURVES]
+
     def draw(self) -> None:
-        names = [each for each in self.shown.value if each in self.results][:_MOST_CURVES]
+        names = self._names()
         results = [self.results[each] for each in names]
         self.plot.draw(certificates.certified_curves(results, slots=_MOST_CURVES, height=280))
         self.table.object = certificates.certificate_table(results, _RADII, names)
@@ -98,4 +122,9 @@ class CurvesSection(Page):
 
 
 def _sequentially(model: Classifier, images: ImageSet, settings: CertifySettings) -> Run[CertificationResult]:
-    return run_certification(model, images, settings, [each * settings.sigma for each in range(4)])
+    start = partial(run_certification, model, images, settings, _decided(settings.sigma))
+    return catalog.resumed(start, CertificationResult, model.weights_hash(), images.content_hash(), settings)
+
+
+def _decided(sigma: float) -> list[float]:
+    return [each * sigma for each in range(4)]

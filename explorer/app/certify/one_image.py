@@ -2,14 +2,16 @@
 
 from typing import Any
 
-import numpy as np
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app import code
 from explorer.app.certify.controls import SmoothingControls
+from explorer.app.link import Controls
 from explorer.app.live_plot import LivePlot, PlotRow
 from explorer.app.page import Page
 from explorer.app.scheduler import Lane
+from explorer.app.script import Source
 from explorer.app.strip import image_strip
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, row
@@ -18,6 +20,7 @@ from explorer.core.classifier import Classifier
 from explorer.core.progress import Run, stage
 from explorer.data.image_set import ImageSet
 from explorer.plots import cards, certificates
+from explorer.plots.figure_files import Captioned
 from explorer.smoothing.bracket import BracketResult, run_bracket
 from explorer.smoothing.certify import run_certification
 from explorer.smoothing.result import CertificationResult
@@ -31,15 +34,16 @@ class OneImageSection(Page):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.controls = SmoothingControls(workspace, draws=2000, on_change=self.refresh)
+        self.smoothing = SmoothingControls(workspace, draws=2000, on_change=self.refresh)
         self.task, self.bracketing = Task(Lane.FOLLOWING, "Voting"), Task(Lane.LONG, "Certifying and attacking")
+        self.shown: CertificationResult | None = None
         self.bound = LivePlot(certificates.closing_bound(None))
         self.about = html_pane(sizing_mode=None, width=280)
         start = pmui.Button(label=f"Bracket the first {_BRACKETED_IMAGES}", align="center", on_click=self._bracket_all)
         self.brackets = PlotRow(1, sizing_mode="stretch_width")
         self.layout = pn.Column(
             image_strip(workspace),
-            row(self.controls, start),
+            row(self.smoothing, start),
             self.bracketing,
             self.brackets,
             row(self.bound, self.about),
@@ -49,17 +53,35 @@ class OneImageSection(Page):
         workspace.param.watch(self.refresh, "subject")
         workspace.view.param.watch(self.refresh, "index")
 
+    def controls(self) -> Controls:
+        return self.smoothing.controls()
+
+    def code(self) -> list[str]:
+        image, radii = (
+            f"images[{self.workspace.view.index}]",
+            Source(f"[{self.smoothing.sigma.value} * each / 50 for each in range(250)]"),
+        )
+        return [
+            *code.subject_lines(self.workspace),
+            f"result = {self.smoothing.source('certify', image, decide_at=radii)}",
+            f"attacked = {self.smoothing.source('bracket', image)}  # draws all n votes first",
+        ]
+
+    def figures(self) -> list[Captioned]:
+        return [] if self.shown is None else [Captioned(self.shown.description, certificates.closing_bound(self.shown))]
+
     def draw(self) -> None:
         self.task.stop()
         if self.workspace.subject is not None:
             index = self.workspace.view.index
-            self.task.start(self.controls.run(_closing_in, slice(index, index + 1)), self._show, on_partial=self._show)
+            self.task.start(self.smoothing.run(_closing_in, slice(index, index + 1)), self._show, on_partial=self._show)
 
     def _bracket_all(self, _: Any) -> None:
-        run = self.controls.run(run_bracket, slice(_BRACKETED_IMAGES))
+        run = self.smoothing.run(run_bracket, slice(_BRACKETED_IMAGES))
         self.bracketing.start(run, lambda result: self.brackets.draw([certificates.brackets(result)]))
 
     def _show(self, result: CertificationResult) -> None:
+        self.shown = result
         self.bound.draw(certificates.closing_bound(result))
         self.about.object = cards.paragraph(result.description, "heading") + "".join(
             map(cards.paragraph, _findings(result))
@@ -68,7 +90,9 @@ class OneImageSection(Page):
 
 def _closing_in(model: Classifier, image: ImageSet, settings: CertifySettings) -> Run[BracketResult]:
     # With radii this close together, sampling goes on for as long as the bound can still rise.
-    certified = yield from run_certification(model, image, settings, list(settings.sigma * np.arange(0, 5, 0.02)))  # type: ignore[misc]
+    certified = yield from run_certification(
+        model, image, settings, [settings.sigma * each / 50 for each in range(250)]
+    )  # type: ignore[misc]
     return (yield from stage(run_bracket(model, image, settings, certified), 0.9, 0.1, so_far=lambda: certified))
 
 

@@ -5,16 +5,20 @@ from typing import Any, cast
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app import code
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.run_chooser import RunChooser
 from explorer.app.scheduler import Lane
+from explorer.app.script import Source, call
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, menu, number_field, row
 from explorer.app.workspace import Workspace
 from explorer.core.options import describe_distance
 from explorer.core.progress import Run
 from explorer.plots import cards, defences
+from explorer.plots.figure_files import Captioned
 from explorer.training.compare import run_comparison
 from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import CompareSettings
@@ -33,6 +37,7 @@ class CompareSection(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._drawn: DefenceComparison | None = None
+        self._live_code: list[str] = []
         self.runs = RunChooser(_RECORDED, self.refresh)
         self.models = pmui.MultiChoice(label="Models to compare live", sizing_mode="stretch_width", margin=(7, 10))
         self.eps = number_field(CompareSettings, "eps", "Budget ε", width=100)
@@ -71,7 +76,18 @@ class CompareSection(Page):
     def _run(self, names: list[str], eps: str) -> Run[DefenceComparison]:
         settings = CompareSettings.of(eps=eps or None, norm=self.workspace.view.norm)
         models = {name: self.workspace.open_model(name) for name in names}
-        images = self.workspace.images_to_suit(models[names[0]])
+        images_name = self.workspace.images_to_suit(models[names[0]])
+        images = self.workspace.open_images(images_name, models[names[0]])
+        sources = ", ".join(f"{name!r}: {self.workspace.model_source(name)}" for name in names)
+        source = call(
+            "compare_defences", Source("models"), code.first_images(_LIVE_IMAGES), eps=settings.eps, norm=settings.norm
+        )
+        self._live_code = [
+            f"models = {{{sources}}}",
+            f"model = models[{names[0]!r}]",
+            f"images = {self.workspace.images_source(images_name)}",
+            f"result = {source}",
+        ]
         return (yield from run_comparison(models, images[:_LIVE_IMAGES], settings))
 
     def _show(self, result: DefenceComparison) -> None:
@@ -80,7 +96,16 @@ class CompareSection(Page):
             or (result.model_hashes, result.settings) != (self._drawn.model_hashes, self._drawn.settings)
             or not self.runs.is_live
         ):
-            self.runs.show_live(result)
+            self.runs.show_live(result, self._live_code)
+
+    def controls(self) -> Controls:
+        return values_of(run=self.runs.menu, closer=self.chosen[0], beside=self.chosen[1])
+
+    def code(self) -> list[str]:
+        return [*self.runs.code(), "result"]
+
+    def figures(self) -> list[Captioned]:
+        return figures_of(self.runs.result)
 
     def draw(self) -> None:
         if (result := cast(DefenceComparison, self.runs.result)) is self._drawn:

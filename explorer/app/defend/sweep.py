@@ -6,13 +6,17 @@ import panel as pn
 import panel_material_ui as pmui
 
 from explorer.app import catalog
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.scheduler import Lane
+from explorer.app.script import call, options_of
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, menu, option_slider, row
 from explorer.app.workspace import Workspace
+from explorer.core.journal import journalled
 from explorer.plots import cards, defences
+from explorer.plots.figure_files import Captioned
 from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import SweepSettings
 from explorer.training.sweep import run_sweep
@@ -30,6 +34,7 @@ class SweepSection(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.results = {each: cast(DefenceComparison, catalog.recorded(f"sweep-{each}")) for each in _METHODS}
+        self._sources = {each: catalog.recorded_source(f"sweep-{each}") for each in _METHODS}
         self.method = menu("Method", list(_METHODS), value=_METHODS[-1], align="center")
         self.epochs = option_slider(SweepSettings, "epochs", "Epochs", value=5, end=20)
         start = pmui.Button(label="Sweep live on mnist-sample", align="center", on_click=self._start)
@@ -50,13 +55,28 @@ class SweepSection(Page):
         settings = SweepSettings(
             method=self.method.value, eps=0.3, epochs=self.epochs.value, batch_size=64, test_count=100
         )
+        run = run_sweep("mnist-sample", "mnist-sample", settings, device=self.workspace.view.device)
         self.task.start(
-            run_sweep("mnist-sample", "mnist-sample", settings, device=self.workspace.view.device), self._show
+            journalled(run, catalog.kept_run(settings), "sweep"), lambda result: self._show(result, settings)
         )
 
-    def _show(self, result: DefenceComparison) -> None:
-        self.results[result.settings["training"]["method"]] = result
+    def _show(self, result: DefenceComparison, settings: SweepSettings) -> None:
+        self.results[settings.method] = result
+        options = options_of(SweepSettings, settings)
+        self._sources[settings.method] = call("sweep_pairing", "mnist-sample", "mnist-sample", **options)
         self.refresh()
+
+    def controls(self) -> Controls:
+        return values_of(method=self.method)
+
+    def code(self) -> list[str]:
+        return [
+            *(f"{name.replace('-', '_')} = {each}" for name, each in self._sources.items()),
+            self.method.value.replace("-", "_"),
+        ]
+
+    def figures(self) -> list[Captioned]:
+        return figures_of(*self.results.values())
 
     def draw(self) -> None:
         self.plots.draw(

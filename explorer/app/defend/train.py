@@ -1,28 +1,28 @@
 """Training a model on the page."""
 
-import hashlib
 import io
 from functools import partial
 from typing import Any, cast
 
 import panel as pn
 import panel_material_ui as pmui
-from platformdirs import user_cache_path
 
-from explorer.app import catalog
+from explorer.app import catalog, uploads
 from explorer.app.download import saved_bytes
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import LivePlot
 from explorer.app.page import Page
 from explorer.app.scheduler import Lane
+from explorer.app.script import Source, call, options_of
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, menu, number_field, option_menu, row, upload_button
 from explorer.app.workspace import YOUR_IMAGES, Workspace
 from explorer.core.classifier import Classifier
 from explorer.core.progress import Run
-from explorer.core.resume import checkpointed
 from explorer.data.load import load_for_fitting
 from explorer.nas.result import SearchResult
 from explorer.plots import cards, curves
+from explorer.plots.figure_files import Captioned
 from explorer.training.card import describe_card, validation_count
 from explorer.training.result import TrainingResult
 from explorer.training.settings import ARCHITECTURES, TrainSettings, applies
@@ -48,10 +48,13 @@ class TrainSection(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.shown: Classifier | None = None
+        self._source = workspace.model_source(workspace.view.model)
         self._uploads: dict[str, bytes] = {}
         self.images = menu("Train on", [_DIGITS, *([] if workspace.own_images is None else [YOUR_IMAGES])])
         self.upload = upload_button(
-            "Upload a set", description="Labelled images, as .npz or Parquet.", accept=".npz,.parquet"
+            "Upload a set",
+            description="Labelled images, as a zip, .npz or Parquet.",
+            accept=",".join(uploads.SET_SUFFIXES),
         )
         self.architecture = menu("Architecture", [*ARCHITECTURES, _SEARCHED, _SIDEBAR_MODEL], value="small-cnn")
         self.method = option_menu(TrainSettings, "method", "Method")
@@ -100,7 +103,10 @@ class TrainSection(Page):
 
     def _follow_sidebar(self, *_: Any) -> None:
         if self.workspace.subject is not None and not self.task.is_running:
-            self.shown = self.workspace.subject.model
+            self.shown, self._source = (
+                self.workspace.subject.model,
+                self.workspace.model_source(self.workspace.view.model),
+            )
             self.refresh()
 
     def _start(self, _: Any) -> None:
@@ -116,21 +122,23 @@ class TrainSection(Page):
         workspace = self.workspace
         settings = TrainSettings.of(norm=workspace.view.norm, **options)
         if images_name in self._uploads:
-            images = catalog.open_uploaded_set(images_name, self._uploads[images_name])
+            images = uploads.open_training_set((images_name, self._uploads[images_name]))
         else:
             images = load_for_fitting(workspace.own_images if images_name == YOUR_IMAGES else _DIGITS)
-        identity = architecture
+        identity = written = architecture
         if architecture == _SIDEBAR_MODEL:
             architecture = workspace.open_model(workspace.view.model)
-            identity = architecture.weights_hash()
+            identity, written = architecture.weights_hash(), workspace.model_source(workspace.view.model)
         elif architecture == _SEARCHED:
-            identity = architecture = workspace.design or cast(SearchResult, catalog.recorded("search-mnist")).design
-        # Named by all that decides the run, so that only the same images and options find it again.
-        key = hashlib.sha256(f"{images.content_hash()} {identity} {settings}".encode()).hexdigest()[:32]
-        checkpoint = user_cache_path("robustness-explorer") / "training" / f"{key}.safetensors"
+            identity = written = architecture = (
+                workspace.design or cast(SearchResult, catalog.recorded("search-mnist")).design
+            )
+        data = Source("your_images") if images_name == YOUR_IMAGES else images_name
+        self._source = Source(
+            f"{call('train', data, architecture=written, **options_of(TrainSettings, settings))}.model"
+        )
         start = partial(run_training, images, settings, architecture, workspace.view.device, None)
-        result = yield from checkpointed(start, TrainingResult, checkpoint)
-        checkpoint.unlink(missing_ok=True)
+        result = yield from catalog.resumed(start, TrainingResult, images.content_hash(), identity, settings)
         assert result.model is not None
         result.model.card["data"] = images_name
         return result
@@ -142,10 +150,26 @@ class TrainSection(Page):
 
     def _finished(self, result: TrainingResult) -> None:
         assert result.model is not None
-        self.shown = self.workspace.add_model(f"{result.settings['method']} {result.model_name}", result.model)
+        self.shown = self.workspace.add_model(
+            "trained", f"{result.settings['method']} {result.model_name}", result.model, self._source
+        )
         self.task.show_note(f"Trained. The model is in the sidebar's menu as “{self.shown.name}”.", result.warnings)
         self.save.param.update(file=io.BytesIO(saved_bytes(self.shown)), filename="model.safetensors", visible=True)
         self.refresh()
+
+    def controls(self) -> Controls:
+        return values_of(architecture=self.architecture, method=self.method, epochs=self.epochs) | values_of(
+            **{f"train_{name}": each for name, each in self.fields.items()}
+        )
+
+    def code(self) -> list[str]:
+        return [f"model = {self._source}", "model.card"]
+
+    def figures(self) -> list[Captioned]:
+        if self.shown is None or not (history := self.shown.card.get("history")):
+            return []
+        accuracies = curves.validation_curves(history, validation_count(self.shown.card))
+        return [Captioned(self.shown.name, each) for each in (curves.loss_curve(history), accuracies)]
 
     def draw(self) -> None:
         card = {} if self.shown is None else self.shown.card

@@ -3,13 +3,16 @@
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app import code
 from explorer.app.head_fitting import head_fitting
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import LivePlot
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.strip import image_strip
 from explorer.app.widgets import html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.plots import cards
+from explorer.plots.figure_files import Captioned
 from explorer.plots.reversal import loss_path
 from explorer.plots.tiles import reversal_tiles
 from explorer.reversal.result import ReversalResult
@@ -43,6 +46,17 @@ class ReplaySection(Page):
         )
         self.step.param.watch(self.refresh, "value")
         workspace.param.watch(self.refresh, ["subject", "reversal"])
+
+    def controls(self) -> Controls:
+        return values_of(step=self.step)
+
+    def code(self) -> list[str]:
+        return code.reversal_lines(self.workspace)
+
+    def figures(self) -> list[Captioned]:
+        if (reversal := self.workspace.reversal) is None:
+            return []
+        return [*figures_of(reversal), Captioned(reversal.origin, loss_path(reversal, self.step.value))]
 
     def draw(self) -> None:
         reversal, subject, step = self.workspace.reversal, self.workspace.subject, self.step.value

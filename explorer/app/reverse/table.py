@@ -5,15 +5,19 @@ from typing import Any, cast
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app import code
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page
+from explorer.app.page import Page, figures_of
 from explorer.app.run_chooser import RunChooser
 from explorer.app.scheduler import Lane
+from explorer.app.script import call
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.core.rates import Mean
 from explorer.plots import cards, reversal
+from explorer.plots.figure_files import Captioned
 from explorer.plots.style import STAGE_COLOURS
 from explorer.reversal.compare import run_reversal_comparison
 from explorer.reversal.comparison import ReversalComparison
@@ -54,7 +58,18 @@ class TableSection(Page):
         run = run_reversal_comparison(
             subject.model, subject.images[:_LIVE_IMAGES], HonestySettings(eps=view.eps, norm=view.norm)
         )
-        self.task.start(run, self.runs.show_live)
+        source = call("compare_reversal", code.MODEL, code.first_images(_LIVE_IMAGES), eps=view.eps, norm=view.norm)
+        lines = [*code.subject_lines(self.workspace, with_head=True), f"result = {source}"]
+        self.task.start(run, self.runs.shower(lines))
+
+    def controls(self) -> Controls:
+        return values_of(run=self.runs.menu)
+
+    def code(self) -> list[str]:
+        return [*self.runs.code(), "result"]
+
+    def figures(self) -> list[Captioned]:
+        return figures_of(self.runs.result)
 
     def draw(self) -> None:
         result = cast(ReversalComparison, self.runs.result)

@@ -2,16 +2,20 @@
 
 import io
 import json
+from functools import partial
 from typing import Any, cast
 
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app import catalog
 from explorer.app.gallery import Gallery
+from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import LivePlot
 from explorer.app.page import Page
 from explorer.app.run_chooser import RunChooser
 from explorer.app.scheduler import Lane
+from explorer.app.script import call, options_of
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, option_menu, option_slider, row
 from explorer.app.workspace import Workspace
@@ -19,6 +23,8 @@ from explorer.nas.result import SearchResult
 from explorer.nas.search import run_search
 from explorer.nas.settings import SearchSettings
 from explorer.plots import bandit, cards, cells
+from explorer.plots.dispatch import captioned
+from explorer.plots.figure_files import Captioned
 
 
 class NetworksSection(Page):
@@ -76,8 +82,10 @@ class NetworksSection(Page):
         settings = SearchSettings(
             rule=self.rule.value, rounds=self.rounds.value, seed=self.seed.value, baselines=self.baselines.value
         )
-        run = run_search("mnist-sample", settings, self.workspace.view.device)
-        self.task.start(run, self.runs.show_live, on_partial=self.runs.show_live)
+        device = self.workspace.view.device
+        run = catalog.resumed(partial(run_search, "mnist-sample", settings, device), SearchResult, settings, device)
+        show = self.runs.shower([f"result = {call('search', 'mnist-sample', **options_of(SearchSettings, settings))}"])
+        self.task.start(run, show, on_partial=show)
 
     def _as_json(self) -> io.BytesIO:
         return io.BytesIO(json.dumps(self.workspace.design, indent=2).encode())
@@ -93,6 +101,19 @@ class NetworksSection(Page):
         if 0 <= event.new < len(edges) and edges[event.new] != self.edge:
             self.edge = edges[event.new]
             self.refresh()
+
+    def controls(self) -> Controls:
+        return values_of(run=self.runs.menu, time=self.time) | {"edge": self.overview.param.selected}
+
+    def code(self) -> list[str]:
+        row = cast(SearchResult, self.runs.result).edges.index(self.edge)
+        return [*self.runs.code(), f"result.after({self.time.value}).plot(rows=[{row}])"]
+
+    def figures(self) -> list[Captioned]:
+        whole = cast(SearchResult, self.runs.result)
+        return [
+            captioned(whole.after(min(self.time.value or 1, len(whole.history))), rows=[whole.edges.index(self.edge)])
+        ]
 
     def draw(self) -> None:
         whole = cast(SearchResult, self.runs.result)

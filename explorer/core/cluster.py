@@ -1,0 +1,92 @@
+"""Spreading pieces of work over the workers of a Dask cluster."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from explorer.core.classifier import Classifier
+from explorer.core.device import choose_device
+from explorer.core.errors import InputError
+from explorer.core.pipeline import private_copy
+
+R = TypeVar("R")
+
+_PATIENCE_SECONDS = 0.2
+
+
+class Cluster:
+    def __init__(self, client: Any, model: Classifier) -> None:
+        import cloudpickle
+
+        self._client, self._futures = client, []  # type: ignore[var-annotated]
+        if not client.nthreads():
+            warnings.warn("The cluster has no workers yet. The run waits for some.", stacklevel=2)
+        # A worker may have no GPU, or another one.
+        portable = model.but(network=private_copy(model.network).cpu(), head=None)
+        # As a task, and not as scattered data, which the scheduler could not make again after losing a worker.
+        self._model = self._submit(bytes, cloudpickle.dumps(portable))
+
+    def start(self, work: Callable[[Classifier, Any], Any], pieces: Sequence[Any]) -> list[Any]:
+        """A future for each `work(model, piece)`, the earlier pieces first."""
+        return [
+            self._submit(_on_a_worker, work, self._model, each, priority=-place) for place, each in enumerate(pieces)
+        ]
+
+    def wait(self, future: Any) -> Generator[float, None, Any]:
+        """Yields, so that the run can be cancelled, until the future has its result."""
+        from distributed import KilledWorker, wait
+
+        while not future.done():
+            with suppress(TimeoutError):
+                wait([future], timeout=_PATIENCE_SECONDS)
+            yield 0.0
+        try:
+            return future.result()
+        except KilledWorker as error:
+            raise InputError("Every worker that took these images died. They may be short of memory.") from error
+
+    def cancel(self) -> None:
+        self._client.cancel(self._futures)
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            self._futures.append(self._client.submit(function, *arguments, pure=False, **options))
+        return self._futures[-1]
+
+
+@contextmanager
+def connected(client: Any, model: Classifier) -> Iterator[Cluster | None]:
+    """`client` is a Dask client, a scheduler's address, or None to work here."""
+    if client is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError('A cluster needs Dask: pip install "dask[distributed]"') from error
+    with ExitStack() as afterwards:
+        if isinstance(client, str):
+            try:
+                client = Client(client, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise InputError(f"No Dask scheduler answers at {client}: {error}") from error
+            afterwards.callback(client.close)
+        elif not isinstance(client, Client):
+            raise InputError(f"client must be a Dask client or a scheduler's address, not a {type(client).__name__}.")
+        cluster = Cluster(client, model)
+        afterwards.callback(cluster.cancel)
+        yield cluster
+
+
+def _on_a_worker(work: Callable[[Classifier, Any], R], packed_model: bytes, piece: Any) -> R:
+    return work(_unpacked(packed_model), piece)
+
+
+@lru_cache(maxsize=1)
+def _unpacked(packed_model: bytes) -> Classifier:
+    """Once for each worker, so that its fast path is built once too."""
+    return pickle.loads(packed_model).but(device=choose_device())

@@ -1,0 +1,36 @@
+"""The flags that say which model and images to open, for the verbs and for the server alike."""
+
+import argparse
+from typing import Any
+
+MODEL_HELP = "A bundled name, timm/NAME, torchvision/NAME, hf/OWNER/NAME, a saved model, or FILE.py:CLASS."
+IMAGES_HELP = "A set's name, a folder, a zip, a picture, a labels table, Parquet, .npz, or a saved result."
+
+MODEL_FLAGS: dict[str, dict[str, Any]] = {
+    "weights": {"help": "A state dict or safetensors file, to load into the model."},
+    "mean": {"nargs": "+", "help": "The normalisation that the model expects: one number, or one a channel."},
+    "std": {"nargs": "+", "help": "Likewise."},
+    "size": {"nargs": "+", "help": "The pixels that the model takes: a side, or height and width."},
+    "classes": {"help": "A text file with a class name on each line, in the order of the outputs."},
+}
+IMAGE_FLAGS: dict[str, dict[str, Any]] = {
+    "labels": {"help": "A CSV table with the columns file and label."},
+    "split": {"help": "train or test."},
+    "limit": {"help": "Read only the first images."},
+}
+
+
+def add_flags(parser: argparse.ArgumentParser, flags: dict[str, dict[str, Any]]) -> None:
+    for name, declared in flags.items():
+        parser.add_argument(f"--{name}", default=argparse.SUPPRESS, **declared)
+
+
+def take(given: dict[str, Any], flags: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Move the values of these flags out of `given`."""
+    return {name: given.pop(name) for name in flags if name in given}
+
+
+def add_launch_flags(parser: argparse.ArgumentParser) -> None:
+    """What `explorer serve` takes, and `panel serve explorer` after --args."""
+    parser.add_argument("--share", action="store_true", help="Let other machines in, with no password.")
+    add_flags(parser, {"model": {"help": MODEL_HELP}, **MODEL_FLAGS, "images": {"help": IMAGES_HELP}, **IMAGE_FLAGS})

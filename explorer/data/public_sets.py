@@ -1,0 +1,82 @@
+"""Well-known sets by name, which torchvision downloads once into the user's cache."""
+
+import time
+from collections.abc import Generator
+from concurrent.futures import Future
+from contextlib import suppress
+from http.client import HTTPException
+from pathlib import Path
+from threading import Lock, Thread
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from explorer.core.assets import cache_folder
+from explorer.core.classifier import InputSpec
+from explorer.core.errors import InputError
+from explorer.data import readers
+from explorer.data.image_set import ImageSet
+
+
+class PublicSet(NamedTuple):
+    kind: str
+    """torchvision's class."""
+    megabytes: int
+    """About what the test split's download takes, for the progress bar."""
+
+
+PUBLIC_SETS = {
+    "cifar10": PublicSet("CIFAR10", 170),
+    "cifar100": PublicSet("CIFAR100", 169),
+    "mnist": PublicSet("MNIST", 66),
+    "svhn": PublicSet("SVHN", 64),
+    "stl10": PublicSet("STL10", 2640),
+}
+_DIGITS = [str(each) for each in range(10)]
+_DOWNLOADING = {name: Lock() for name in PUBLIC_SETS}
+
+
+def read_public_set(name: str, spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
+    dataset = _open(name, readers.choose_split(split, ("test", "train"), name))
+    labels = np.asarray(dataset.targets if hasattr(dataset, "targets") else dataset.labels, dtype=np.int64)
+    found = readers.read_array(dataset.data[:limit], spec, None)
+    classes = _DIGITS if name in ("mnist", "svhn") else list(dataset.classes)
+    return readers.with_numbered_classes(found, labels[:limit], classes)
+
+
+def download(name: str) -> Generator[float, None, None]:
+    """Fetch the test split, yielding about how much of it is on the disk."""
+    outcome: Future[Any] = Future()
+
+    def fetch() -> None:
+        try:
+            outcome.set_result(_open(name, "test"))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    # torchvision reports to a terminal alone, so the folder is watched. A daemon does not hold up an exit.
+    Thread(target=fetch, daemon=True).start()
+    while not outcome.done():
+        time.sleep(0.1)
+        with suppress(FileNotFoundError):
+            on_disk = sum(each.stat().st_size for each in _folder(name).rglob("*"))
+            yield min(0.99, on_disk / (10**6 * PUBLIC_SETS[name].megabytes))
+    outcome.result()
+
+
+def _folder(name: str) -> Path:
+    return cache_folder() / "sets" / name
+
+
+def _open(name: str, split: str) -> Any:
+    from torchvision import datasets
+
+    part = {"split": split} if name in ("svhn", "stl10") else {"train": split == "train"}
+    try:
+        with _DOWNLOADING[name]:
+            return getattr(datasets, PUBLIC_SETS[name].kind)(_folder(name), download=True, **part)
+    except (OSError, RuntimeError, EOFError, HTTPException) as error:
+        raise InputError(
+            f"Could not download {name}, which needs a network the first time ({' '.join(str(error).split())[:200]}). "
+            "cifar10-sample and mnist-sample need none."
+        ) from error

@@ -1,0 +1,60 @@
+"""Figures as SVG and PNG. Only a browser can draw Bokeh's: the visitor's, or a headless one."""
+
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.request import urlopen
+
+import holoviews as hv
+from bokeh.embed import json_item
+from bokeh.models import Plot
+
+from explorer.core.errors import InputError
+from explorer.plots.report import bokeh_scripts
+
+SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+class Captioned(NamedTuple):
+    caption: str
+    figure: Any
+
+
+def for_the_browser(figures: Sequence[Captioned]) -> list[dict[str, Any]]:
+    """What the script's `figureFile` takes."""
+    items = []
+    for caption, figure in figures:
+        # A layout's title is HTML, which no picture can hold; the caption takes its place.
+        untitled = figure.opts(title="", backend="bokeh", clone=True) if isinstance(figure, hv.Layout) else figure
+        model = hv.render(untitled, backend="bokeh")
+        for plot in model.select({"type": Plot}):
+            plot.update(output_backend="svg", toolbar_location=None)
+        items.append({"caption": caption, "item": json_item(model)})
+    return items
+
+
+def figure_file(figure: Captioned, file_format: str) -> bytes:
+    # Playwright refuses to run in a thread that has an event loop, as a notebook's does.
+    with ThreadPoolExecutor(1) as thread:
+        data_url = thread.submit(_drawn, for_the_browser([figure]), file_format).result()
+    with urlopen(data_url) as file:
+        return file.read()
+
+
+def _drawn(figures: list[dict[str, Any]], file_format: str) -> str:
+    advice = "Figures are drawn by a browser: pip install playwright && playwright install chromium"
+    try:
+        from playwright.sync_api import Error, sync_playwright
+    except ImportError as error:
+        raise InputError(advice) from error
+    with sync_playwright() as playwright:
+        try:
+            browser = playwright.chromium.launch(executable_path=next(filter(None, map(shutil.which, BROWSERS)), None))
+        except Error as error:
+            raise InputError(f"{advice} ({error.message.splitlines()[0]})") from error
+        page = browser.new_page()
+        page.set_content(f"<!doctype html>{bokeh_scripts()}<script>{SCRIPT}</script><body>")
+        return page.evaluate("([figures, format]) => figureFile(figures, format)", [figures, file_format])

@@ -1,0 +1,103 @@
+import shutil
+import unicodedata
+import zipfile
+
+import pytest
+import torch
+
+import explorer as ex
+from tests.known import BYTES_AS_PIXELS, write_pictures
+
+TABLE = "file,label\na.png,cat\ncafé.png,truck\nsub/c.png,ship\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_pictures(tmp_path / "photos", "a.png", "café.png", "sub/c.png")
+
+
+def labelled(source, **options):
+    images = ex.load_images(source, model="cifar10-standard", **options)
+    return dict(zip(images.names, images.labels.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE,
+        "\ufeff" + TABLE.replace(",", ";").replace("\n", "\r\n"),
+        TABLE.replace(",", "\t").upper(),
+        TABLE.replace("\n", "\n,\n\n"),
+        "Class Name, Notes, File Name\n Cat ,x,a\ntruck,,café\nship,,C:\\Users\\me\\sub\\c.png\n",
+        unicodedata.normalize("NFD", TABLE),
+        "image_id,true_label\nsub/c,8\na,3\ncafé,9\n",
+    ],
+    ids=["clean", "excel", "capitals", "empty rows", "typed", "macOS", "indices"],
+)
+def test_a_table_as_people_save_it_gives_the_same_labels(folder, text):
+    (table := folder.parent / "table.csv").write_bytes(text.encode())
+    assert labelled(folder, labels=table) == {"a.png": 3, "café.png": 9, "sub/c.png": 8}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("My labels,\n" + TABLE, "no title above"),
+        ("My labels\n\n" + TABLE, "no title above"),
+        ("a.png,cat\ncafé.png,dog\n", "columns file and label"),
+        (TABLE + "A.PNG,dog\n", "both 'cat' and 'dog'"),
+        ("file,label\nx.png,cat\n", "none of the pictures"),
+        (TABLE.replace("truck", "lorry"), "no class named 'lorry'"),
+    ],
+    ids=range(6),
+)
+def test_a_table_that_is_unclear_is_refused_with_the_cause(folder, text, message):
+    (table := folder.parent / "table.csv").write_bytes(text.encode())
+    with pytest.raises(ex.InputError, match=message):
+        labelled(folder, labels=str(table))
+
+
+def test_a_name_that_fits_two_pictures_is_refused(tmp_path):
+    write_pictures(tmp_path, "x/a.png", "y/a.png")
+    (tmp_path / "labels.csv").write_text("file,label\na.png,cat\n")
+    with pytest.raises(ex.InputError, match=r"x/a\.png or y/a\.png"):
+        labelled(tmp_path)
+
+
+def test_rows_and_pictures_that_do_not_pair_are_named_and_the_rest_stay_aligned(folder):
+    (folder / "Labels.csv").write_text(TABLE.replace("a.png", "gone.png"), encoding="utf-8")
+    for source in (folder, folder / "Labels.csv"):
+        assert labelled(source) == {"café.png": 9, "sub/c.png": 8}
+    absent, unlisted = ex.load_images(folder).warnings
+    assert "gone.png" in absent
+    assert "a.png" in unlisted
+
+
+@pytest.mark.parametrize("base", [".", "photos"], ids=["its contents", "the folder"])
+def test_a_zip_reads_as_its_folder_and_the_mapping_is_shown(tmp_path, base):
+    folder = write_pictures(tmp_path / "photos", "Truck/b.PNG", "cat/кот.png")
+    archive = shutil.make_archive(tmp_path / "set", "zip", folder if base == "." else tmp_path, base)
+    with zipfile.ZipFile(archive, "a") as file:
+        file.writestr("__MACOSX/photos/._b.PNG", "clutter")
+    assert labelled(archive) == {"Truck/b.PNG": 9, "cat/кот.png": 3}
+    assert torch.equal(ex.load_images(archive).images, BYTES_AS_PIXELS[:2])
+    assert "Truck → 9 (truck), cat → 3 (cat)" in repr(ex.load_images(archive, model="cifar10-standard"))
+
+
+def test_a_zip_writes_nothing_outside_its_scratch_folder(tmp_path):
+    picture = (write_pictures(tmp_path, "a.png") / "a.png").read_bytes()
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as file:
+        file.writestr(f"../../../../../..{tmp_path}/escaped.png", picture)
+    assert len(ex.load_images(tmp_path / "a.zip")) == 1
+    assert not (tmp_path / "escaped.png").exists()
+
+
+def test_a_cut_off_or_empty_zip_is_named(folder):
+    archive = folder.with_suffix(".zip")
+    shutil.make_archive(folder, "zip", folder)
+    archive.write_bytes(archive.read_bytes()[:300])
+    with pytest.raises(ex.InputError, match=r"photos\.zip is not a zip file, or it is cut off"):
+        ex.load_images(archive)
+    zipfile.ZipFile(archive, "w").close()
+    with pytest.raises(ex.InputError, match=r"photos\.zip holds no pictures"):
+        ex.load_images(archive)
