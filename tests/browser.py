@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import panel
+import panel_material_ui
 from playwright.sync_api import expect, sync_playwright
 
 from explorer.plots.figure_files import BROWSERS
@@ -99,6 +101,18 @@ def new_page(browser, **options):
     page.on("console", lambda message: message.type == "error" and page.problems.append(message.text))
     page.on("websocket", lambda socket: socket.on("framereceived", lambda _: page.frames_received.append(None)))
     return page
+
+
+def stand_in_for_the_cdn(page):
+    """In a notebook, Panel's widgets come from its CDN. This answers with the same files from the installed packages."""
+    folders = {"panel-material-ui": Path(panel_material_ui.__file__).parent, "panel": Path(panel.__file__).parent}
+
+    def answer(route):
+        package, _, *rest = urlsplit(route.request.url).path.strip("/").split("/")
+        file = folders[package] / "dist" / "/".join(rest).removeprefix("dist/")
+        route.fulfill(path=file, headers={"Access-Control-Allow-Origin": "*"})
+
+    page.route("https://cdn.holoviz.org/**", answer)
 
 
 def settle(page):

@@ -6,7 +6,7 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 from playwright.sync_api import expect
 
-from tests.browser import CHROMIUM, browsing, click, free_port, new_page, running, see
+from tests.browser import CHROMIUM, browsing, click, free_port, new_page, running, see, stand_in_for_the_cdn
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
@@ -45,6 +45,7 @@ def test_results_and_the_dashboard_work_in_jupyterlab(tmp_path):
     ]
     with running(command, port, cwd=tmp_path), browsing() as browser:
         page = new_page(browser, viewport={"width": 1500, "height": 2000})
+        stand_in_for_the_cdn(page)
         page.goto(f"http://localhost:{port}/lab/tree/a.ipynb?token=t")
         see(page, "| Idle")
         click(page, "menuitem", "Run")

@@ -35,7 +35,7 @@ class Share(pn.viewable.Viewer):
     def __init__(self, on_screen: Callable[[], Page], *, has_link: bool) -> None:
         super().__init__()
         self._on_screen = on_screen
-        items = [*[_LINK] * has_link, _PYTHON, _HTML, *_FIGURES]
+        items = [{"label": each} for each in (*[_LINK] * has_link, _PYTHON, _HTML, *_FIGURES)]
         self.menu = pmui.MenuButton(label="Share", items=items, size="small", variant="outlined", align="center")
         self.menu.on_click(self._chosen)
         self.courier, self.task = Courier(width=0, height=0, margin=0), Task(Lane.LOADING, "Exporting")
@@ -43,9 +43,9 @@ class Share(pn.viewable.Viewer):
     def __panel__(self) -> pn.Row:
         return pn.Row(self.menu, self.courier, align="center")
 
-    def _chosen(self, item: Any) -> None:
+    def _chosen(self, clicked: Any) -> None:
         page, send = self._on_screen(), self.courier.send
-        name = page.title.lower()
+        item, name = clicked["label"], page.title.lower()
         if item == _LINK:
             send(link=True)
         elif item == _PYTHON:

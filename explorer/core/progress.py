@@ -10,9 +10,13 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, overload
 
 import torch
-from tqdm.auto import tqdm
 
 from explorer.core.draws import global_state_kept
+
+with warnings.catch_warnings():
+    # A notebook without ipywidgets gets a bar of text, which is no cause for a red box.
+    warnings.filterwarnings("ignore", "IProgress not found")
+    from tqdm.auto import tqdm
 
 R = TypeVar("R")
 

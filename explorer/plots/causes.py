@@ -71,7 +71,7 @@ def roc_figures(result: DetectorComparison, *, legend: bool = False) -> list[hv.
                     color=colour, line_width=3 if name == DETECTORS[0] else 1.5, **LAYER | {"show_legend": legend}
                 )
             )
-        shown = {"show_legend": legend and attack == ATTACKS[-1], "legend_position": "top_left"}
+        shown = {"show_legend": legend and attack == ATTACKS[0], "legend_position": "bottom_right"}
         return hv.Overlay(layers).opts(
             title=attack,
             xlabel="False alarms",
@@ -79,7 +79,7 @@ def roc_figures(result: DetectorComparison, *, legend: bool = False) -> list[hv.
             xlim=(-0.01, 1),
             ylim=(0, 1.01),
             height=250,
-            **LAYER | percent_axis() | percent_axis("x") | CHART | shown,
+            **LAYER | percent_axis("xy") | CHART | shown,
         )
 
     return [figure(each) for each in ATTACKS]

@@ -71,8 +71,8 @@ def certified_curves(
         ylabel=f"Certified {results[-1].rate_name if results else 'accuracy'}",
         xlim=(0, reach),
         ylim=(0, 1),
-        height=height,
-        **LAYER | percent_axis() | CHART | {"show_legend": legend},
+        height=height + 15 * len(results) * legend,
+        **LAYER | percent_axis() | CHART | {"show_legend": legend, "legend_position": "bottom_left"},
     )
 
 

@@ -51,7 +51,7 @@ def rate_curves(
         layers += [band, line.relabel(as_label(name)).opts(show_legend=True, backend="bokeh") if legend else line]
         layers += [hv.Scatter(rows[:, :2], "x", "rate").opts(color=colours[name], size=6, **LAYER)] if points else []
     layers += [] if mark is None else [dotted_line(mark)]
-    shown = {"show_legend": legend, "legend_position": "right"}
+    shown = {"show_legend": legend, "legend_position": "bottom_left"}
     return hv.Overlay(layers).opts(ylim=(-0.02, 1.02), height=height, **LAYER | percent_axis() | CHART | shown)
 
 

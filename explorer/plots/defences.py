@@ -99,8 +99,7 @@ def closer_look(result: DefenceComparison, row: int, side: int = 220) -> list[hv
 def comparison_figure(result: DefenceComparison) -> hv.Overlay | hv.Layout:
     if result.pairing_weights is not None:
         return sweep_curves(result, legend=True)
-    figures = [step_curves(result, legend=True), restart_curves(result)]
-    return side_by_side(figures)
+    return side_by_side([step_curves(result, legend=True), restart_curves(result)])
 
 
 def _rate_label(result: DefenceComparison) -> str:

@@ -14,7 +14,7 @@ from explorer.causal.detect import DetectionResult
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
-from explorer.core.result import Result
+from explorer.core.result import PerImageResult, Result
 from explorer.nas.result import SearchResult
 from explorer.plots import (
     bandit,
@@ -114,7 +114,8 @@ def notebook_output(result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def captioned(result: Result, **options: Any) -> Captioned:
-    return Captioned(result.summary()[0], plot(result, **options))
+    count = f"; {len(result):,} images" if isinstance(result, PerImageResult) and len(result) > 1 else ""
+    return Captioned(result.summary()[0] + count, plot(result, **options))
 
 
 def as_html(result: Result, **options: Any) -> str:

@@ -9,10 +9,10 @@ from urllib.request import urlopen
 
 import holoviews as hv
 from bokeh.embed import json_item
-from bokeh.models import Plot
+from bokeh.models import GridPlot, Plot
 
 from explorer.core.errors import InputError
-from explorer.plots.report import bokeh_scripts
+from explorer.plots.report import as_bokeh, bokeh_scripts
 
 SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -29,9 +29,11 @@ def for_the_browser(figures: Sequence[Captioned]) -> list[dict[str, Any]]:
     for caption, figure in figures:
         # A layout's title is HTML, which no picture can hold; the caption takes its place.
         untitled = figure.opts(title="", backend="bokeh", clone=True) if isinstance(figure, hv.Layout) else figure
-        model = hv.render(untitled, backend="bokeh")
+        model = as_bokeh(untitled)
         for plot in model.select({"type": Plot}):
             plot.update(output_backend="svg", toolbar_location=None)
+        for grid in model.select({"type": GridPlot}):
+            grid.toolbar_location = None
         items.append({"caption": caption, "item": json_item(model)})
     return items
 

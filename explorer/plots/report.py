@@ -6,7 +6,9 @@ from html import escape
 from typing import Any
 
 import holoviews as hv
+from bokeh.document import Document
 from bokeh.embed import components
+from bokeh.models import Plot
 from bokeh.resources import Resources
 
 from explorer.plots.cards import STYLESHEET
@@ -14,7 +16,7 @@ from explorer.plots.cards import STYLESHEET
 _LAYOUT = """
 body { max-width: 1100px; margin: 20px auto; padding: 0 16px; font: 14px system-ui, sans-serif; color: #1b1f24; }
 h1 { font-size: 20px; }
-pre { padding: 10px; overflow-x: auto; border-radius: 4px; background: #8a919c1c; }
+pre { padding: 10px; white-space: pre-wrap; border-radius: 4px; background: #8a919c1c; }
 .rx-beside { display: flex; gap: 16px; }
 .rx-beside > div { flex: 1 1 0; min-width: 0; }
 """
@@ -39,7 +41,7 @@ def html_report(title: str, content: Group) -> str:
             kind = ' class="rx-beside"' if part.side_by_side else ""
             size = "" if part.width is None else f' style="flex:none;width:{part.width}px"'
             return f"<div{kind}{size}>{''.join(map(markup, part.parts))}</div>"
-        script, place = components(hv.render(part, backend="bokeh"))
+        script, place = components(as_bokeh(part))
         scripts.append(script)
         return f"<div>{place}</div>"
 
@@ -49,6 +51,15 @@ def html_report(title: str, content: Group) -> str:
         f'<link rel="icon" href="data:,"><style>{STYLESHEET}{_LAYOUT}</style>{bokeh_scripts() if scripts else ""}'
         f"<body><h1>{escape(title)}</h1>{body}{''.join(scripts)}</body></html>"
     )
+
+
+def as_bokeh(figure: Any) -> Any:
+    # In a document of its own: by default HoloViews would change the theme of whichever page is being served.
+    model = hv.renderer("bokeh").get_plot(figure, doc=Document()).state
+    for plot in model.select({"type": Plot, "sizing_mode": "fixed"}):
+        # Those are sized by their frames, and Bokeh would warn that they lack a width.
+        plot.sizing_mode = None
+    return model
 
 
 def bokeh_scripts() -> str:

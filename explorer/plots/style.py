@@ -16,6 +16,8 @@ CHART = {
     "show_grid": True,
     "gridstyle": {"grid_line_alpha": 0.5},
     "fontsize": {"title": "13px", "labels": "13px", "ticks": "12px", "legend": "12px"},
+    # Legends lie inside their plots, as Bokeh's grids and its export misplace those beside them.
+    "legend_opts": {"background_fill_alpha": 0.55, "border_line_alpha": 0, "spacing": 0, "padding": 4, "margin": 4},
     "shared_axes": False,
     "active_tools": [],
     "backend_opts": {
@@ -45,9 +47,15 @@ def dotted_line(x: float) -> hv.VLine:
     return hv.VLine(x).opts(color=GREY, line_dash="dotted", line_width=1.5, backend="bokeh")
 
 
-def percent_axis(axis: str = "y") -> dict[str, Any]:
-    # A new formatter each time: a Bokeh model can belong to one document only.
-    return {f"{axis}formatter": NumeralTickFormatter(format="0%")}
+def percent_axis(axes: str = "y") -> dict[str, Any]:
+    """A formatter can belong to one document only, so a hook makes a new one each time that the figure is drawn."""
+
+    def show_percent(plot: Any, _: Any) -> None:
+        for axis in (plot.handles[f"{each}axis"] for each in axes):
+            if not isinstance(axis.formatter, NumeralTickFormatter):
+                axis.formatter = NumeralTickFormatter(format="0%")
+
+    return {"hooks": [show_percent]}
 
 
 def as_label(text: str) -> str:

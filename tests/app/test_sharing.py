@@ -4,6 +4,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 import torch
+from bokeh.document import Document
 
 import explorer as ex
 from explorer.app.dashboard import _PAGES
@@ -92,6 +93,7 @@ def test_every_section_has_a_link_python_that_runs_a_report_and_figures(place):
             each.to_frame().drop(columns="seconds", errors="ignore")[columns] for each in (names["result"], on_screen)
         )
         assert theirs.equals(ours)
+    page.layout.get_root(Document())
     html = html_report("A page", Group(list(contents(page.layout))))
     assert "rx-text" in html.partition("<body>")[2]
     assert "</script><b>" not in html

@@ -126,6 +126,6 @@ def test_a_checkpoint_of_100_mb_uploads_and_stays_with_its_visitor(visit, tmp_pa
     )
     expect(page.get_by_role("button", name=f"Image {HOSTILE}.png")).to_be_visible()
     other.get_by_role("combobox", name="Images").click()
-    expect(other.get_by_role("option", name="mnist-sample")).to_be_visible()
-    expect(other.get_by_role("option", name="uploaded")).to_have_count(0)
+    expect(other.get_by_role("menuitem", name="mnist-sample")).to_be_visible()
+    expect(other.get_by_role("menuitem", name="uploaded")).to_have_count(0)
     leave(page, other)
