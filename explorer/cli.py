@@ -94,8 +94,9 @@ def _run(name: str, given: dict[str, Any], exports: dict[str, str], words: list[
     unfinished = None if output is None else Path(f"{output}.unfinished").expanduser()
     if unfinished is not None and verb.resumes:
         given["checkpoint"] = unfinished
-    # An export's pieces are files in a draft folder, which a journal cannot bring back.
-    with journalling(None if verb.resumes or name == "export" else unfinished, _fingerprint(words, output)):
+    # These two write or read whole folders, of which a journal knows nothing.
+    keeps_journal = not verb.resumes and name not in ("export", "load-adversarial")
+    with journalling(unfinished if keeps_journal else None, _fingerprint(words, output)):
         result = _compute(name, given, shlex.join(["explorer", *words]))
         print(result)
         if output is not None:

@@ -104,7 +104,7 @@ def new_page(browser, **options):
 
 
 def stand_in_for_the_cdn(page):
-    """In a notebook, Panel's widgets come from its CDN. This answers with the same files from the installed packages."""
+    """In a notebook, Panel's widgets come from its CDN. This answers with the installed packages' own copies."""
     folders = {"panel-material-ui": Path(panel_material_ui.__file__).parent, "panel": Path(panel.__file__).parent}
 
     def answer(route):

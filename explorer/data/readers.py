@@ -24,7 +24,7 @@ from explorer.data.limits import check_archive, check_size
 from explorer.data.pixels import PICTURE_SUFFIXES, fit, from_array, from_picture, open_picture, stack
 
 SPLITS = ("test", "validation", "val", "train")
-_LABEL_TABLES = ("labels.csv", "labels.tsv", "metadata.csv")
+_LABEL_TABLES = ("labels.csv", "labels.tsv")
 
 
 class NoSuchSplit(InputError):
