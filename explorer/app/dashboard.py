@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 import panel as pn
 import panel_material_ui as pmui
 import param
+from panel.util import edit_readonly
 
 from explorer.app.access import refusal
 from explorer.app.attack_page import AttackPage
@@ -152,6 +153,9 @@ class Dashboard(pn.viewable.Viewer):
             theme_config=_THEME,
             busy_indicator=None,
         )
+        # A page follows the server's one busy flag, so each visitor's click would update every other's page.
+        with edit_readonly(self._page):
+            self._page.busy = param.rx(False)
         return self._page
 
 

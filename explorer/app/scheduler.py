@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -19,7 +19,6 @@ from explorer.core.progress import Progress, Run
 _log = logging.getLogger(__name__)
 # How long a lane stands back for the lanes before it, so that it is slowed but never starved.
 _PATIENCE_SECONDS = 0.5
-_TURN_SECONDS = 3.0
 
 
 class Lane(IntEnum):
@@ -32,6 +31,10 @@ class Lane(IntEnum):
     """Reading models and images, which cannot be done in steps."""
     DOWNLOADING = 4
     """Apart from loading, so that a slow network holds up no bundled model."""
+
+
+# Long enough for a slider's attack to end in its first turn, and for a place in the queue to be read.
+_TURN_SECONDS = {Lane.QUICK: 0.3, Lane.FOLLOWING: 0.3, Lane.LONG: 3.0}
 
 
 @dataclass(eq=False)
@@ -72,12 +75,9 @@ class Job:
 
 
 class Scheduler:
-    """One thread a lane. Visitors take turns in each, however many jobs they have, so none waits for another's to end.
+    """One thread a lane. Visitors take turns in each, however many jobs they have."""
 
-    A turn is one step, and in the long lane a few seconds.
-    """
-
-    def __init__(self, turn_seconds: float = _TURN_SECONDS) -> None:
+    def __init__(self, turn_seconds: Mapping[Lane, float] = _TURN_SECONDS) -> None:
         self._turn_seconds = turn_seconds
         self._changed = threading.Condition()
         self._queues: dict[Lane, deque[Job]] = {lane: deque() for lane in Lane}
@@ -119,7 +119,7 @@ class Scheduler:
     def _take_turn(self, lane: Lane) -> bool:
         """Advance the lane's first job, and say whether it has more to do."""
         ahead = [self._queues[each] for each in Lane if each < lane <= Lane.LONG]
-        job, end = self._queues[lane][0], time.monotonic() + self._turn_seconds * (lane == Lane.LONG)
+        job, end = self._queues[lane][0], time.monotonic() + self._turn_seconds.get(lane, 0)
         try:
             while True:
                 with self._changed:

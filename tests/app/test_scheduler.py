@@ -19,7 +19,7 @@ def job(events, name, steps, gate=None):
 
 
 def test_visitors_take_turns_however_many_jobs_they_have_and_are_told_their_place():
-    scheduler, events, gate, places = Scheduler(turn_seconds=0), [], threading.Event(), []
+    scheduler, events, gate, places = Scheduler(turn_seconds={}), [], threading.Event(), []
     greedy, modest = object(), object()
     jobs = [replace(job(events, name, 2, gate), visitor=greedy) for name in ("a1", "a2", "a3")]
     for each in [*jobs, replace(job(events, "b", 2, gate), visitor=modest, on_waiting=places.append)]:
