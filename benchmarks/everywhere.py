@@ -33,15 +33,15 @@ def features(model: Any, eps: float, others: ImageSet) -> dict[str, Callable[[Im
         "attributions": partial(ex.attributions, model),
         "detect": partial(ex.detect, model, calibration=others[:4], false_alarm=0.25),
         "certify, n = 100": partial(ex.certify, model, n=100, n0=10),
-        "train, one epoch": lambda images: ex.train(
-            images[[*range(len(images)), 0]], "standard", architecture=model, epochs=1, validation=0
+        "train, one epoch, on 4 images at least": lambda images: ex.train(
+            images[[0] * 4] if len(images) < 4 else images, "standard", architecture=model, epochs=1, validation=0
         ),
     }
 
 
 def for_one_and_a_thousand(run: Callable[[ImageSet], Any], images: ImageSet) -> str:
     one = min(timed(lambda: run(images[0]))[0] for _ in range(2))
-    count = int(np.clip(SECONDS_EACH / one, 2, len(images)))
+    count = int(np.clip(SECONDS_EACH / one, 4, len(images)))
     seconds = timed(lambda: run(images[:count]))[0]
     return f"{one:.2f} s | {'~' * (count < 1000)}{seconds * 1000 / count:,.0f} s"
 

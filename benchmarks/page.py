@@ -1,14 +1,19 @@
 """How long the page keeps a visitor waiting, in Chromium on the same machine as the server.
 
-python -m benchmarks.page
+python -m benchmarks.page DATA
 """
 
+import sys
+import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
+import numpy as np
 from playwright.sync_api import Page
 
-from tests.browser import browsing, new_page, serving
+import explorer as ex
+from tests.browser import browsing, choose, click, new_page, serving
 
 # From the key press to the frame that shows the new attack, measured inside the page.
 _REDRAW = """([slider, text]) => new Promise(resolve => {
@@ -22,11 +27,11 @@ _REDRAW = """([slider, text]) => new Promise(resolve => {
 })"""
 
 
-def slider_times(page: Page, moves: int = 15) -> str:
+def slider_times(page: Page, moves: int = 15, settled: str = "Reverse attack, ") -> str:
     times = []
     slider = page.get_by_role("slider").first
     for move in range(moves):
-        page.get_by_text("Reverse attack, ").wait_for()
+        page.get_by_text(settled).first.wait_for()
         page.wait_for_timeout(300)
         page.evaluate(_REDRAW, [slider.element_handle(), page.get_by_text("PGD-20, ").element_handle()])
         slider.press("ArrowRight" if move % 2 else "ArrowLeft")
@@ -65,6 +70,35 @@ def intervention_times(page: Page) -> str:
     return f"An intervention on DeiT-Tiny: median {median(times):.0f} ms, worst {max(times):.0f} ms of 10"
 
 
+def seconds_until(page: Page, text: str) -> str:
+    start = time.perf_counter()
+    page.get_by_text(text).first.wait_for(timeout=600_000)
+    return f"{time.perf_counter() - start:.1f} s"
+
+
+def page_times(page: Page) -> str:
+    """From a click on a tab to its finished result."""
+    click(page, "tab", "Causes")
+    maps = seconds_until(page, "Exact maps")
+    click(page, "tab", "Failures")
+    failures = seconds_until(page, "images fall")
+    click(page, "tab", "Attack")
+    return f"exact maps {maps}, the first failures {failures}"
+
+
+def thousand_times(page: Page, data: Path) -> str:
+    images = ex.load_images(data / "cifar10")[-1000:]
+    with tempfile.TemporaryDirectory() as scratch:
+        np.savez(file := f"{scratch}/last.npz", images=(255 * images.images).round().byte(), labels=images.labels)
+        page.locator("input[type=file]").set_input_files(file)
+        page.wait_for_url("**uploaded**")
+        opening = seconds_until(page, "Reverse attack, ")
+    click(page, "tab", "Failures")
+    choose(page, "Evaluate", "all")
+    evaluating = seconds_until(page, "of 1000 images fall")
+    return f"1,000 uploaded images: opened in {opening}, evaluated at 8 budgets in {evaluating}"
+
+
 if __name__ == "__main__":
     with serving() as url, browsing() as browser:
         openings = []
@@ -78,6 +112,7 @@ if __name__ == "__main__":
             openings.append(time.perf_counter() - start)
         print(f"First result, empty cache: median {median(openings):.2f} s, worst {max(openings):.2f} s of 5")
         print(f"Slider: {slider_times(page)}")
+        print(f"At 32 pixels: {page_times(page)}")
         print(first_curve_time(page))
         page.get_by_role("tab", name="Search").click()
         page.get_by_role("button", name="Search on MNIST").click()
@@ -88,4 +123,10 @@ if __name__ == "__main__":
         page.get_by_role("tab", name="Search").click()
         page.get_by_text("141 of 141 evaluations; 1 of 9⁶").wait_for(timeout=600_000)
         print(f"The demo search, drawn live: {time.perf_counter() - start:.0f} s")
+        page.goto(url)
         print(intervention_times(page))
+        page.goto(f"{url}?model=timm/resnet18.a1_in1k")
+        print(f"Slider on ResNet-18: {slider_times(page, 5, 'no contrastive head')}")
+        print(f"At 224 pixels: {page_times(page)}")
+        page.goto(url)
+        print(thousand_times(page, Path(sys.argv[1])))

@@ -3,6 +3,8 @@
 python -m benchmarks.queries
 """
 
+from statistics import median
+
 import torch
 
 import explorer as ex
@@ -10,7 +12,7 @@ from benchmarks.timing import race
 from explorer.smoothing.denoising import new_defence
 from explorer.smoothing.settings import RobustifySettings
 
-QUERIES = 50_000
+QUERIES = 40_000
 
 
 def compare(name: str, images: str, **options: object) -> None:
@@ -28,11 +30,13 @@ def compare(name: str, images: str, **options: object) -> None:
         for _ in range(count // size):
             runner.logits(defence.decoder(batch))
 
-    sizes = (64, 256, 1024)
-    runs = {"ours": lambda: ex.robustify(model, pixels, query_budget=count, **options)}
-    results = race(runs | {size: lambda size=size: bare(size) for size in sizes}, rounds=1)
-    trained = results["ours"][1]
-    rate = trained.queries / sum(each["seconds"] for each in trained.history if each["stage"] == "stability")
+    def ours() -> None:
+        trained = ex.robustify(model, pixels, query_budget=count, **options)
+        rates.append(trained.queries / sum(each["seconds"] for each in trained.history if each["stage"] == "stability"))
+
+    sizes, rates = (64, 256, 1024), []
+    results = race({"ours": ours} | {size: lambda size=size: bare(size) for size in sizes}, rounds=3)
+    rate = median(rates)
     best = max(count // size * size / results[size][0] for size in sizes)
     print(f"{name}, {settings.variant}: {rate:,.0f} queries a second, bare {best:,.0f}: {rate / best:.0%}")
 

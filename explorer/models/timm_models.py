@@ -1,6 +1,7 @@
 """timm's classifiers by name, with their own preprocessing and class names."""
 
 import difflib
+from functools import cache
 from typing import Any
 
 import timm
@@ -53,6 +54,7 @@ def load_timm(name: str, device: torch.device, *, pretrained: bool, class_count:
     )
 
 
+@cache
 def imagenet_classes() -> dict[str, str]:
     """The 1,000 WordNet ids of ImageNet in class order, each with its comma-separated names."""
     return ImageNetInfo().label_descriptions(as_dict=True)  # type: ignore[return-value]
