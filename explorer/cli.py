@@ -1,8 +1,8 @@
 """The `explorer` command: the library's verbs, with flags derived from their settings."""
 
 import argparse
+import runpy
 import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -183,14 +183,14 @@ def _images(verb: Verb, given: dict[str, Any], model: Any) -> Any:
 
 
 def _serve(port: int, show: bool, share: bool, **launch: Any) -> int:
-    command = [sys.executable, "-m", "panel", "serve", str(Path(__file__).parent), "--port", str(port)]
+    command = ["panel", "serve", str(Path(__file__).parent), "--port", str(port)]
     command += ["--show"] if show else []
     command += ["--allow-websocket-origin", "*"] if share else ["--address", "localhost"]
     # --args takes the rest of the line, so it comes last.
     command += ["--args", *["--share"] * share]
     for name, value in launch.items():
         command += [f"--{name}", *(value if isinstance(value, list) else [value])]
-    try:
-        return subprocess.call(command)
-    except KeyboardInterrupt:
-        return 0
+    # In this process, so that stopping the command stops the server.
+    sys.argv = command
+    runpy.run_module("panel", run_name="__main__")
+    return 0

@@ -76,9 +76,12 @@ def test_the_users_class_weights_and_labelled_zip_work_as_in_python(tmp_path, mo
 
 
 def test_serve_listens_on_loopback_unless_told_to_share(monkeypatch):
-    monkeypatch.setattr("subprocess.call", " ".join)
-    assert main(["serve", "--mean", "1", "2"]).endswith("--address localhost --args --mean 1 2")
-    assert "--address" not in main(["serve", "--share"])
+    started = []
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setattr("runpy.run_module", lambda *_, **__: started.append(" ".join(sys.argv)))
+    assert main(["serve", "--mean", "1", "2"]) == main(["serve", "--share"]) == 0
+    assert started[0].endswith("--address localhost --args --mean 1 2")
+    assert "--address" not in started[1]
 
 
 def test_bad_input_is_one_sentence(capsys):

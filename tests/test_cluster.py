@@ -13,7 +13,7 @@ from explorer.cli import main
 from explorer.core.progress import outcome
 from explorer.smoothing.certify import run_certification
 from explorer.smoothing.settings import CertifySettings
-from tests.known import linear, pixels
+from tests.known import linear, pixels, small_cnn
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,17 @@ def test_evaluate_gives_the_local_result(client):
     spread, local = ex.evaluate(linear(), images, client=client, **options), ex.evaluate(linear(), images, **options)
     assert torch.equal(spread.images, local.images)
     assert (repr(spread), spread.found_by) == (repr(local), local.found_by)
+
+
+def test_models_that_hold_other_models_travel_too(client):
+    reversing = ex.defended(ex.fit_reverser(small_cnn(), pixels(8), updates=2), steps=1)
+    assert ex.certify(reversing, pixels(2), n=20, n0=5, client=client).finished
+    denoised = ex.robustify(lambda batch: batch.reshape(len(batch), -1)[:, :3], pixels(), estimator="mse").model
+    assert (
+        ex.certify(denoised, pixels(2), n=50, client=client)
+        .to_frame()
+        .equals(ex.certify(denoised, pixels(2), n=50).to_frame())
+    )
 
 
 def test_the_command_line_takes_an_address(client, tmp_path):

@@ -20,14 +20,14 @@ class Killed(BaseException):
     pass
 
 
-def dying_after(monkeypatch, module, writes):
+def dying_after(monkeypatch, module, writes, death=Killed):
     """Returns the list of files written. The process "dies" after that many of them."""
     written = []
 
     def write(path, *arguments):
         written.append(write_stored(path, *arguments))
         if len(written) == writes:
-            raise Killed
+            raise death
 
     monkeypatch.setattr(module, "write_stored", write)
     return written
@@ -63,6 +63,13 @@ def test_evaluate_resumes_and_never_takes_another_runs_pieces(tmp_path, monkeypa
     assert len(written) == 2 + 3 + 1
     assert resumed.to_frame().equals(ex.evaluate(linear(), images, eps=0.3).to_frame())
     assert not folder.exists()
+
+
+def test_ctrl_c_keeps_the_pieces(tmp_path, monkeypatch):
+    dying_after(monkeypatch, journal, 2, KeyboardInterrupt)
+    with pytest.warns(UserWarning, match="interrupted"):
+        assert len(ex.attack(linear(), pixels(2100), checkpoint=tmp_path)) == 1024
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.parametrize("epochs_done", [1, 4, 5])

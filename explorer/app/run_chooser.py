@@ -6,8 +6,11 @@ from functools import partial
 import panel as pn
 
 from explorer.app import catalog
+from explorer.app.link import Controls, values_of
+from explorer.app.page import Page, figures_of
 from explorer.app.widgets import menu
 from explorer.core.result import Result
+from explorer.plots.figure_files import Captioned
 
 _LIVE = "Live"
 
@@ -52,3 +55,18 @@ class RunChooser(pn.viewable.Viewer):
         self.menu.param.update(options=[*self._files, _LIVE], value=_LIVE)
         if was_live:
             self._on_change()
+
+
+class RunSection(Page):
+    """A section that shows whichever run its chooser holds."""
+
+    runs: RunChooser
+
+    def controls(self) -> Controls:
+        return values_of(run=self.runs.menu)
+
+    def code(self) -> list[str]:
+        return [*self.runs.code(), "result"]
+
+    def figures(self) -> list[Captioned]:
+        return figures_of(self.runs.result)

@@ -3,7 +3,7 @@
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -16,7 +16,7 @@ from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
 from explorer.core.options import TABLE_SUFFIXES
 from explorer.data.image_set import ImageSet
-from explorer.data.limits import Limits, check_archive, limited_to
+from explorer.data.limits import Limits, check_zip, limited_to
 from explorer.data.load import load_for_fitting, load_images
 from explorer.data.pixels import PICTURE_SUFFIXES
 from explorer.models.load import load_model
@@ -68,10 +68,8 @@ def open_log(file: Upload) -> CertificationResult:
 def open_model(file: Upload, architecture: Classifier | str | None, device: str) -> Classifier:
     """A saved model, or weights for an architecture: a model, or a name that `catalog.check_name` has passed."""
     with _on_disk([file]) as (path,), _WeightBudget(4 * len(file[1]) + 50_000_000):
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                members = archive.infolist()
-            check_archive(path, len(file[1]), sum(each.file_size for each in members), len(members))
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            check_zip(path, archive)
         try:
             model = (
                 load_model(path, device=device)

@@ -26,8 +26,12 @@ class Cluster:
             warnings.warn("The cluster has no workers yet. The run waits for some.", stacklevel=2)
         # A worker may have no GPU, or another one.
         portable = model.but(network=private_copy(model.network).cpu(), head=None)
+        try:
+            packed = cloudpickle.dumps(portable)
+        except (TypeError, RuntimeError, pickle.PicklingError) as error:
+            raise InputError(f"The model cannot be sent to a worker, as it cannot be pickled: {error}") from error
         # As a task, and not as scattered data, which the scheduler could not make again after losing a worker.
-        self._model = self._submit(bytes, cloudpickle.dumps(portable))
+        self._model = self._submit(bytes, packed)
 
     def start(self, work: Callable[[Classifier, Any], Any], pieces: Sequence[Any]) -> list[Any]:
         """A future for each `work(model, piece)`, the earlier pieces first."""

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from explorer.core.errors import InputError
-from explorer.core.progress import Run
 from explorer.core.storage import PathLike, library_versions, read_stored, write_stored
 
 R = TypeVar("R")
@@ -24,7 +23,7 @@ class Journal:
     def __init__(self, folder: PathLike, purpose: object) -> None:
         self.folder, self._purpose = Path(folder).expanduser(), repr((purpose, library_versions()))
         self._paths: list[Path] = []
-        self.has_open_piece = False
+        self.was_interrupted = False
 
     def next_path(self, *identity: object) -> Path:
         """A piece is named by its place in the run too, so two that look alike are never confused."""
@@ -56,11 +55,17 @@ def journalling(folder: PathLike | None, purpose: object) -> Iterator[None]:
         return
     with _using(journal := Journal(folder, purpose)):
         yield
-    if not journal.has_open_piece:
+    if not journal.was_interrupted:
         journal.clear()
 
 
-def journalled(run: Run[R], folder: Path, purpose: object) -> Run[R]:
+def note_interruption() -> None:
+    """The work in the current journal ends early without an error, so its pieces must stay."""
+    if (journal := _CURRENT.get()) is not None:
+        journal.was_interrupted = True
+
+
+def journalled(run: Generator[Any, None, R], folder: Path, purpose: object) -> Generator[Any, None, R]:
     """As `journalling`, for a run that shares its thread with others. Only a killed process leaves the pieces."""
     journal = Journal(folder, purpose)
     try:
@@ -85,11 +90,9 @@ def remembered(
     with suppress(InputError):
         description, tensors = read_stored(path)
         return {name: tensors[name] for name in description["order"]}
-    journal.has_open_piece = True
     # Pieces within this one would shift the places of those after it.
     tensors = yield from _stepped(work, None)
     write_stored(path, "piece", {"order": list(tensors)}, tensors)
-    journal.has_open_piece = False
     return tensors
 
 

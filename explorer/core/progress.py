@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, overload
 import torch
 
 from explorer.core.draws import global_state_kept
+from explorer.core.journal import note_interruption
 
 with warnings.catch_warnings():
     # A notebook without ipywidgets gets a bar of text, which is no cause for a red box.
@@ -98,5 +99,6 @@ def finish(run: Run[R], activity: str) -> R:
         except KeyboardInterrupt:
             if latest is None or latest.so_far is None:
                 raise
+            note_interruption()
             warnings.warn(f"{activity} was interrupted; the result holds the finished part.", stacklevel=3)
             return latest.so_far()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from explorer.core.errors import InputError
-from explorer.data.limits import check_archive
+from explorer.data.limits import check_zip
 from explorer.data.readers import SPLITS, is_clutter
 
 
@@ -31,9 +31,8 @@ def _extract(path: Path, folder: Path) -> None:
     try:
         # macOS writes UTF-8 names without saying so.
         with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
-            members = archive.infolist()
             # zipfile writes no more than the stated sizes, nothing outside the folder, and no links.
-            check_archive(path, path.stat().st_size, sum(each.file_size for each in members), len(members))
+            check_zip(path, archive)
             archive.extractall(folder)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} has file names in an unknown encoding. Unpack it, and give the folder.") from error

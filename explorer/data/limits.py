@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
+from zipfile import ZipFile
 
 from explorer.core.errors import InputError
 
@@ -38,10 +40,14 @@ def check_size(values: int) -> None:
         raise InputError(f"The images unpack to more than {limits.values:,} values. {limits.advice}")
 
 
-def check_archive(name: object, packed_bytes: int, unpacked_bytes: int, files: int) -> None:
+def check_zip(path: Path, archive: ZipFile) -> None:
+    check_archive(path, sum(each.file_size for each in archive.infolist()), len(archive.infolist()))
+
+
+def check_archive(path: Path, unpacked_bytes: int, files: int = 1) -> None:
     limits = _LIMITS.get()
-    most_bytes = min(limits.archive_bytes, max(_ALWAYS_ALLOWED_BYTES, _MOST_GROWTH * packed_bytes))
+    most_bytes = min(limits.archive_bytes, max(_ALWAYS_ALLOWED_BYTES, _MOST_GROWTH * path.stat().st_size))
     if unpacked_bytes > most_bytes:
-        raise InputError(f"{name} unpacks to {unpacked_bytes:,} bytes, and its limit is {most_bytes:,}.")
+        raise InputError(f"{path} unpacks to {unpacked_bytes:,} bytes, and its limit is {most_bytes:,}.")
     if files > limits.archive_files:
-        raise InputError(f"{name} holds {files:,} files, and the limit is {limits.archive_files:,}.")
+        raise InputError(f"{path} holds {files:,} files, and the limit is {limits.archive_files:,}.")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import lru_cache
 from http.client import HTTPException
 from pathlib import Path
 from threading import Lock, Thread
@@ -68,13 +69,19 @@ def _folder(name: str) -> Path:
     return cache_folder() / "sets" / name
 
 
-def _open(name: str, split: str) -> Any:
+@lru_cache(maxsize=1)
+def _dataset(name: str, split: str, folder: Path) -> Any:
+    """Kept, as torchvision checks every file's hash each time."""
     from torchvision import datasets
 
     part = {"split": split} if name in ("svhn", "stl10") else {"train": split == "train"}
+    return getattr(datasets, PUBLIC_SETS[name].kind)(folder, download=True, **part)
+
+
+def _open(name: str, split: str) -> Any:
     try:
         with _DOWNLOADING[name]:
-            return getattr(datasets, PUBLIC_SETS[name].kind)(_folder(name), download=True, **part)
+            return _dataset(name, split, _folder(name))
     except (OSError, RuntimeError, EOFError, HTTPException) as error:
         raise InputError(
             f"Could not download {name}, which needs a network the first time ({' '.join(str(error).split())[:200]}). "

@@ -20,7 +20,7 @@ from explorer.core.errors import InputError
 from explorer.data.image_set import ImageSet
 from explorer.data.label_table import labels_from_table
 from explorer.data.labels import with_labels
-from explorer.data.limits import check_archive, check_size
+from explorer.data.limits import check_archive, check_size, check_zip
 from explorer.data.pixels import PICTURE_SUFFIXES, fit, from_array, from_picture, open_picture, stack
 
 SPLITS = ("test", "validation", "val", "train")
@@ -102,8 +102,7 @@ def read_npz(path: Path, spec: InputSpec, split: str | None, limit: int | None) 
         layouts = [("images", "labels"), ("x", "y"), ("X", "y"), ("arr_0", "arr_1"), *layouts]
     try:
         with np.load(path) as arrays:
-            members = arrays.zip.infolist()
-            check_archive(path, path.stat().st_size, sum(each.file_size for each in members), len(members))
+            check_zip(path, arrays.zip)
             held = list(arrays)
             pair = next((each for each in layouts if each[0] in held), ())
             images, labels = [arrays.get(name) for name in pair] or (None, None)
@@ -147,7 +146,7 @@ def read_parquet(files: Sequence[Path], spec: InputSpec, limit: int | None) -> I
             raise InputError(f"{files[0]} has no column of pictures. It has: {', '.join(schema.names)}.")
         for file, metadata in zip(files, map(pq.read_metadata, files), strict=True):
             unpacked = sum(metadata.row_group(each).total_byte_size for each in range(metadata.num_row_groups))
-            check_archive(file, file.stat().st_size, unpacked, 1)
+            check_archive(file, unpacked)
         label_column = next((name for name in ("label", "labels", "fine_label") if name in schema.names), None)
         found = read_entries(entries(column, label_column), spec, limit)
     except (pa.ArrowException, OSError) as error:

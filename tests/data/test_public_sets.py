@@ -17,7 +17,7 @@ import torch
 from torchvision import datasets
 
 import explorer as ex
-from explorer.data.public_sets import PUBLIC_SETS, download
+from explorer.data.public_sets import PUBLIC_SETS, _dataset, download
 
 LABELS = [7, 0, 3]
 NAMES = [f"kind {each}" for each in range(10)]
@@ -106,6 +106,7 @@ def test_a_set_is_downloaded_once_and_read_right(name, layout, publish, monkeypa
     assert all(0 <= share < 1 for share in download(name))
     for served in (each for each in tmp_path.iterdir() if each.is_file()):
         served.unlink()
+    _dataset.cache_clear()
     images = ex.load_images(name.upper(), limit=2)
     assert torch.equal(images.images, torch.from_numpy(expected[:2]) / 255)
     assert images.labels.tolist() == LABELS[:2]

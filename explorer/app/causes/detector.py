@@ -9,10 +9,8 @@ import panel_material_ui as pmui
 import torch
 
 from explorer.app import code
-from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page, figures_of
-from explorer.app.run_chooser import RunChooser
+from explorer.app.run_chooser import RunChooser, RunSection
 from explorer.app.scheduler import Lane
 from explorer.app.script import Source, call
 from explorer.app.strip import image_strip
@@ -29,13 +27,12 @@ from explorer.core.classifier import Classifier
 from explorer.core.progress import Run
 from explorer.data.image_set import ImageSet
 from explorer.plots import cards, causes
-from explorer.plots.figure_files import Captioned
 from explorer.plots.tiles import classified
 
 _MOST_LIVE_IMAGES = 100
 
 
-class DetectorSection(Page):
+class DetectorSection(RunSection):
     title = "The detector"
 
     def __init__(self, workspace: Workspace) -> None:
@@ -77,15 +74,6 @@ class DetectorSection(Page):
             _run(subject.model, images, others, options),
             self.runs.shower([*code.subject_lines(self.workspace), f"result = {source}"]),
         )
-
-    def controls(self) -> Controls:
-        return values_of(run=self.runs.menu)
-
-    def code(self) -> list[str]:
-        return [*self.runs.code(), "result"]
-
-    def figures(self) -> list[Captioned]:
-        return figures_of(self.runs.result)
 
     def draw(self) -> None:
         result, attack, subject = (

@@ -6,10 +6,8 @@ import panel as pn
 import panel_material_ui as pmui
 
 from explorer.app import code
-from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page, figures_of
-from explorer.app.run_chooser import RunChooser
+from explorer.app.run_chooser import RunChooser, RunSection
 from explorer.app.scheduler import Lane
 from explorer.app.script import call
 from explorer.app.task import Task
@@ -21,14 +19,13 @@ from explorer.causal.compare_effects import EffectComparison, run_effect_compari
 from explorer.causal.settings import RegionSettings
 from explorer.core.progress import Run, stage
 from explorer.plots import cards, causes
-from explorer.plots.figure_files import Captioned
 from explorer.plots.style import STAGE_COLOURS
 from explorer.reversal.reverse import run_reversal
 
 _LIVE_IMAGES = 20
 
 
-class WholeSetsSection(Page):
+class WholeSetsSection(RunSection):
     title = "Whole sets"
 
     def __init__(self, workspace: Workspace) -> None:
@@ -60,15 +57,6 @@ class WholeSetsSection(Page):
             f"adv = {code.attack_source(workspace, code.first_images(_LIVE_IMAGES))}",
             f"result = {call('compare_effects', code.MODEL, code.ADVERSARIAL, reversal=reversal)}",
         ]
-
-    def controls(self) -> Controls:
-        return values_of(run=self.runs.menu)
-
-    def code(self) -> list[str]:
-        return [*self.runs.code(), "result"]
-
-    def figures(self) -> list[Captioned]:
-        return figures_of(self.runs.result)
 
     def draw(self) -> None:
         result = cast(EffectComparison, self.runs.result)

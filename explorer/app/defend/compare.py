@@ -8,8 +8,7 @@ import panel_material_ui as pmui
 from explorer.app import code
 from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page, figures_of
-from explorer.app.run_chooser import RunChooser
+from explorer.app.run_chooser import RunChooser, RunSection
 from explorer.app.scheduler import Lane
 from explorer.app.script import Source, call
 from explorer.app.task import Task
@@ -18,7 +17,6 @@ from explorer.app.workspace import Workspace
 from explorer.core.options import describe_distance
 from explorer.core.progress import Run
 from explorer.plots import cards, defences
-from explorer.plots.figure_files import Captioned
 from explorer.training.compare import run_comparison
 from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import CompareSettings
@@ -31,7 +29,7 @@ _HOW_TO_READ = (
 )
 
 
-class CompareSection(Page):
+class CompareSection(RunSection):
     title = "Side by side"
 
     def __init__(self, workspace: Workspace) -> None:
@@ -99,13 +97,7 @@ class CompareSection(Page):
             self.runs.show_live(result, self._live_code)
 
     def controls(self) -> Controls:
-        return values_of(run=self.runs.menu, closer=self.chosen[0], beside=self.chosen[1])
-
-    def code(self) -> list[str]:
-        return [*self.runs.code(), "result"]
-
-    def figures(self) -> list[Captioned]:
-        return figures_of(self.runs.result)
+        return super().controls() | values_of(closer=self.chosen[0], beside=self.chosen[1])
 
     def draw(self) -> None:
         if (result := cast(DefenceComparison, self.runs.result)) is self._drawn:

@@ -6,10 +6,8 @@ import panel as pn
 import panel_material_ui as pmui
 
 from explorer.app import code
-from explorer.app.link import Controls, values_of
 from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page, figures_of
-from explorer.app.run_chooser import RunChooser
+from explorer.app.run_chooser import RunChooser, RunSection
 from explorer.app.scheduler import Lane
 from explorer.app.script import call
 from explorer.app.task import Task
@@ -17,7 +15,6 @@ from explorer.app.widgets import html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.core.rates import Mean
 from explorer.plots import cards, reversal
-from explorer.plots.figure_files import Captioned
 from explorer.plots.style import STAGE_COLOURS
 from explorer.reversal.compare import run_reversal_comparison
 from explorer.reversal.comparison import ReversalComparison
@@ -26,7 +23,7 @@ from explorer.reversal.settings import HonestySettings
 _LIVE_IMAGES = 20
 
 
-class TableSection(Page):
+class TableSection(RunSection):
     title = "The honest table"
 
     def __init__(self, workspace: Workspace) -> None:
@@ -61,15 +58,6 @@ class TableSection(Page):
         source = call("compare_reversal", code.MODEL, code.first_images(_LIVE_IMAGES), eps=view.eps, norm=view.norm)
         lines = [*code.subject_lines(self.workspace, with_head=True), f"result = {source}"]
         self.task.start(run, self.runs.shower(lines))
-
-    def controls(self) -> Controls:
-        return values_of(run=self.runs.menu)
-
-    def code(self) -> list[str]:
-        return [*self.runs.code(), "result"]
-
-    def figures(self) -> list[Captioned]:
-        return figures_of(self.runs.result)
 
     def draw(self) -> None:
         result = cast(ReversalComparison, self.runs.result)
