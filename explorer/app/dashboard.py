@@ -141,6 +141,7 @@ class Dashboard(pn.viewable.Viewer):
 
     def as_page(self) -> pmui.Page:
         """The dashboard as a whole browser page."""
+        kept = {} if self._page is None else {"dark_theme": self._page.dark_theme}
         if self._page is not None:
             # When the session before a reload ends, Panel strips the watchers from all that its page still holds.
             self._page.param.update(sidebar=[], main=[])
@@ -152,6 +153,7 @@ class Dashboard(pn.viewable.Viewer):
             sidebar_width=_SIDEBAR_WIDTH,
             theme_config=_THEME,
             busy_indicator=None,
+            **kept,
         )
         # A page follows the server's one busy flag, so each visitor's click would update every other's page.
         with edit_readonly(self._page):
