@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 from urllib.parse import parse_qsl
 
 import panel as pn
@@ -177,4 +177,7 @@ def page_for_visitor(make: Callable[[], Dashboard]) -> pmui.Page:
         visitor = dashboard.workspace.visitor
         _OPEN[visitor.token] = dashboard
         visitor.on_leaving.append(lambda: _OPEN.pop(visitor.token))
-    return dashboard.as_page()
+    page: Any = dashboard.as_page()
+    # Plots made under the other theme would put theirs on the document, which the page then takes for the user's own.
+    cast(Any, pn.state.curdoc).theme = page._design.theme.bokeh_theme
+    return page

@@ -21,7 +21,7 @@ def form_of(dashboard):
 
 def submitted(dashboard, name="", file=None, **fields):
     form = form_of(dashboard)
-    form.name_field.value = name
+    form.name_field.value_input = name
     for field, text in fields.items():
         form.fields[field].value = text
     if file is not None:

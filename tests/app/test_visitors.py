@@ -12,6 +12,8 @@ from tests.browser import CHROMIUM, browsing, choose, click, new_page, see, serv
 from tests.known import OWN_CLASS, linear
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium or Chrome on the PATH")
+HAS_WHITE_AXES = """[...Bokeh.documents[0].all_models]
+    .find(each => each.type == "LinearAxis").axis_label_text_color == '#fff'"""
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
@@ -74,8 +76,12 @@ def test_a_reload_finds_its_job_and_a_link_gives_another_visitor_the_view_alone(
     click(second, "button", "Certify the images")
     see(second, "waiting at place 1 in the queue")
     click(second, "button", "Cancel")
+    click(first, "button", "Toggle theme")
+    first.wait_for_function(HAS_WHITE_AXES)
+    first.wait_for_timeout(1000)
     first.reload()
     see(first, "Live: cifar10-smooth")
+    first.wait_for_function(HAS_WHITE_AXES)
     # Past the end of the session before the reload.
     first.wait_for_timeout(6000)
     click(first, "button", "Cancel")
