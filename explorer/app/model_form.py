@@ -66,7 +66,7 @@ class ModelForm(pn.viewable.Viewer):
             # As a list: load_model would take text for a path.
             options["classes"] = [each.strip() for each in options["classes"].split(",") if each.strip()]
         # Enter arrives before the value does.
-        name = self.name_field.value_input.strip()
+        name = (self.name_field.value_input or "").strip()
         is_bare = name and "/" not in name and name not in self.workspace.model_names()
         request = _Request(f"timm/{name}" if is_bare else name, self._file, options)
         self.task.start(in_one_step(lambda: self._load(request)), lambda model: self._opened(request, model))
