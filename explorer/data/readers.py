@@ -66,10 +66,12 @@ def read_entries(entries: Iterable[Entry], spec: InputSpec, limit: int | None = 
     return with_labels(found, labels)
 
 
-def read_listed(entries: Sequence[Entry], table: Path, spec: InputSpec, limit: int | None) -> ImageSet:
-    """The entries that a table of labels lists."""
-    labels, warnings = labels_from_table(table, [each.name for each in entries])
-    listed = (each._replace(label=labels[each.name]) for each in entries if each.name in labels)
+def read_listed(
+    entries: Sequence[Entry], table: Path, spec: InputSpec, limit: int | None, inside: str = ""
+) -> ImageSet:
+    """The entries that a table of labels lists. `inside` is their split's folder, as two splits may share names."""
+    labels, warnings = labels_from_table(table, [inside + each.name for each in entries])
+    listed = (each._replace(label=labels[inside + each.name]) for each in entries if inside + each.name in labels)
     found = read_entries(listed, spec, limit)
     return replace(found, warnings=[*warnings, *found.warnings])
 
@@ -157,25 +159,29 @@ def read_parquet(files: Sequence[Path], spec: InputSpec, limit: int | None) -> I
 
 
 def read_folder(
-    folder: Path, spec: InputSpec, split: str | None, limit: int | None, table: Path | None = None
+    folder: Path, spec: InputSpec, split: str | None, limit: int | None, table: Path | None = None, inside: str = ""
 ) -> ImageSet:
     """Pictures, class folders of pictures, or Parquet shards; each may be divided into splits."""
     table = table or next((each for each in sorted(folder.iterdir()) if each.name.lower() in _LABEL_TABLES), None)
     if subfolders := [name for name in dict.fromkeys((*SPLITS, split or "test")) if (folder / name).is_dir()]:
-        return read_folder(folder / choose_split(split, subfolders, folder), spec, None, limit, table)
+        chosen = choose_split(split, subfolders, folder)
+        return read_folder(folder / chosen, spec, None, limit, table, f"{inside}{chosen}/")
     files = sorted(path for path in folder.rglob("*") if not is_clutter(path.relative_to(folder)))
     if shards := [path for path in files if path.suffix.lower() == ".parquet"]:
         by_split = {name: [each for each in shards if each.stem.partition("-")[0] == name] for name in SPLITS}
         if split or any(by_split.values()):
             shards = by_split[choose_split(split, [name for name in SPLITS if by_split[name]], folder)]
-        return read_parquet(shards, spec, limit)
+        found = read_parquet(shards, spec, limit)
+        return found if table is None else found.warned(f"{table.name} is not used: Parquet holds its own labels.")
     if split:
         choose_split(split, [], folder)
     pictures = [path.relative_to(folder) for path in files if path.suffix.lower() in PICTURE_SUFFIXES]
     if not pictures:
         raise InputError(f"{folder} holds no pictures and no Parquet files.")
     entries = (Entry(each.as_posix(), folder / each, each.parts[0] if each.parent.name else None) for each in pictures)
-    return read_entries(entries, spec, limit) if table is None else read_listed(list(entries), table, spec, limit)
+    return (
+        read_entries(entries, spec, limit) if table is None else read_listed(list(entries), table, spec, limit, inside)
+    )
 
 
 def choose_split(split: str | None, available: Sequence[str], source: object) -> str:

@@ -64,6 +64,17 @@ def test_a_name_that_fits_two_pictures_is_refused(tmp_path):
         labelled(tmp_path)
 
 
+def test_a_row_for_one_split_never_labels_a_picture_of_the_same_name_in_another(tmp_path):
+    write_pictures(tmp_path, "train/a.png", "train/b.png", "test/a.png", "test/b.png")
+    (tmp_path / "labels.csv").write_text("file,label\ntrain/a.png,cat\ntrain/b.png,dog\ntest/b.png,ship\n")
+    assert labelled(tmp_path) == {"b.png": 8}
+    assert labelled(tmp_path, split="train") == {"a.png": 3, "b.png": 5}
+
+
+def test_a_table_beside_parquet_is_said_to_be_unused(folder):
+    assert "not used" in ex.load_images("cifar10-sample", labels=folder / "table.csv").warnings[0]
+
+
 def test_rows_and_pictures_that_do_not_pair_are_named_and_the_rest_stay_aligned(folder):
     (folder / "Labels.csv").write_text(TABLE.replace("a.png", "gone.png"), encoding="utf-8")
     for source in (folder, folder / "Labels.csv"):
