@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import explorer as ex
+from explorer.core.assets import ASSETS
 from tests.known import BYTES_AS_PIXELS, write_pictures
 
 TABLE = "file,label\na.png,cat\ncafé.png,truck\nsub/c.png,ship\n"
@@ -72,7 +73,7 @@ def test_a_row_for_one_split_never_labels_a_picture_of_the_same_name_in_another(
 
 
 def test_a_table_beside_parquet_is_said_to_be_unused(folder):
-    assert "not used" in ex.load_images("cifar10-sample", labels=folder / "table.csv").warnings[0]
+    assert "not used" in ex.load_images(ASSETS / "images" / "cifar10-sample", labels=folder / "table.csv").warnings[0]
 
 
 def test_rows_and_pictures_that_do_not_pair_are_named_and_the_rest_stay_aligned(folder):
