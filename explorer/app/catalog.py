@@ -10,7 +10,6 @@ from typing import TypeVar
 from explorer.app.script import Source, call
 from explorer.core.assets import ASSETS, cache_folder
 from explorer.core.classifier import Classifier, InputSpec
-from explorer.core.device import choose_device
 from explorer.core.errors import InputError
 from explorer.core.progress import Run
 from explorer.core.result import Result
@@ -19,7 +18,7 @@ from explorer.data.image_set import ImageSet
 from explorer.data.labels import match_classes
 from explorer.data.load import BUNDLED_SETS, load_images
 from explorer.data.public_sets import PUBLIC_SETS, read_public_set
-from explorer.models.load import LIBRARIES, bundled_defences, bundled_models, load_model, open_by_name
+from explorer.models.load import LIBRARIES, bundled_defences, bundled_models, load_model
 from explorer.results import load_result
 
 R = TypeVar("R", bound=Result)
@@ -43,8 +42,6 @@ def check_name(name: str, *, is_local: bool) -> None:
 def open_model(name: str, device: str) -> Classifier:
     """Visitors share the models, which no method changes."""
     check_name(name, is_local=True)
-    if name.startswith(LIBRARIES):
-        return open_by_name(name, choose_device(device), pretrained=True)
     return load_model(name, device=device)
 
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from explorer.app.script import Source, call, options_of
+from explorer.app.script import MODEL, Source, call, options_of
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.attacks.settings import AttackSettings
 from explorer.reversal.settings import ReverseSettings
 
-MODEL, IMAGES, ADVERSARIAL = Source("model"), Source("images"), Source("adv")
+ADVERSARIAL = Source("adv")
 
 
 def first_images(count: int) -> Source:

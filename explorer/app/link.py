@@ -76,8 +76,8 @@ def _read(control: Any, text: str) -> Any:
     if isinstance(now, str):
         return text
     value = json.loads(text)
-    if isinstance(now, bool | list):
-        return type(now)(value)
+    if isinstance(now, list):
+        return list(value)
     if not getattr(owner, "start", 0) <= value <= getattr(owner, "end", math.inf):
         raise ValueError(text)
     return value

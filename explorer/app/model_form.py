@@ -8,7 +8,7 @@ import panel_material_ui as pmui
 
 from explorer.app import catalog, uploads
 from explorer.app.scheduler import Lane
-from explorer.app.script import Source, call
+from explorer.app.script import call
 from explorer.app.task import Task, in_one_step
 from explorer.app.widgets import html_pane, row, upload_button
 from explorer.app.workspace import Workspace
@@ -37,7 +37,6 @@ class ModelForm(pn.viewable.Viewer):
         labels = {"mean": "Mean", "std": "Std", "size": "Size", "classes": "Classes, with commas"}
         self.fields = {name: pmui.TextInput(label=label, **look) for name, label in labels.items()}
         self.task, self.note = Task(Lane.DOWNLOADING, "Opening"), html_pane(cards.paragraph(_HOW_TO, "muted"))
-        self._file: uploads.Upload | None = None
         self.layout = pn.Column(
             self.note,
             self.name_field,
@@ -57,7 +56,6 @@ class ModelForm(pn.viewable.Viewer):
 
     def _uploaded(self, _: Any) -> None:
         if self.upload.value:
-            self._file = self.upload.filename, self.upload.value
             self.note.object = cards.paragraph(f"Weights: {self.upload.filename}", "muted")
 
     def open(self, *_: Any) -> None:
@@ -68,7 +66,8 @@ class ModelForm(pn.viewable.Viewer):
         # Enter arrives before the value does.
         name = (self.name_field.value_input or "").strip()
         is_bare = name and "/" not in name and name not in self.workspace.model_names()
-        request = _Request(f"timm/{name}" if is_bare else name, self._file, options)
+        file = (self.upload.filename, self.upload.value) if self.upload.value else None
+        request = _Request(f"timm/{name}" if is_bare else name, file, options)
         self.task.start(in_one_step(lambda: self._load(request)), lambda model: self._opened(request, model))
 
     def _load(self, request: _Request) -> Classifier:
@@ -90,7 +89,7 @@ class ModelForm(pn.viewable.Viewer):
         if file or request.options:
             source = self.workspace.model_source(name) if name in self.workspace.own_models else name or file
             recipe = call("load_model", source, weights=file if name else None, **request.options)
-            name = self.workspace.add_model("opened", model.name, model, Source(recipe)).name
-        self._file, self.note.object = None, cards.paragraph(_HOW_TO, "muted")
+            name = self.workspace.add_model("opened", model.name, model, recipe).name
+        self.note.object = cards.paragraph(_HOW_TO, "muted")
         self.upload.clear()
         self.workspace.choose_model(name, model.spec)

@@ -14,6 +14,9 @@ class Source(str):
     """Text that is code already, and not a value to quote."""
 
 
+MODEL = Source("model")
+
+
 def call(function: str, *arguments: Any, **options: Any) -> Source:
     """A call of one of the library's functions. Options that are None are left out."""
     named = (f"{name}={literal(value)}" for name, value in options.items() if value is not None)

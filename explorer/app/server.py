@@ -72,7 +72,7 @@ def _new_dashboard(arguments: tuple[str, ...]) -> "Dashboard":
 @cache
 def _launched_with(arguments: tuple[str, ...]) -> tuple[Any, Any, dict[str, Any]]:
     """The model and images that the words after --args name, and the Python that opens them."""
-    from explorer.app.script import Source, call
+    from explorer.app.script import MODEL, call
     from explorer.app.workspace import YOUR_IMAGES, YOUR_MODEL
     from explorer.data.load import load_images
     from explorer.models.load import load_model
@@ -94,5 +94,5 @@ def _launched_with(arguments: tuple[str, ...]) -> tuple[Any, Any, dict[str, Any]
         images = load_result(given["images"])
     elif "images" in given:
         images = load_images(given["images"], model=model, **image_options)
-        sources[YOUR_IMAGES] = call("load_images", given["images"], model=Source("model"), **image_options)
+        sources[YOUR_IMAGES] = call("load_images", given["images"], model=MODEL, **image_options)
     return model, images, sources

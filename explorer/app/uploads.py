@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from explorer.app.script import Source, call
+from explorer.app.script import MODEL, Source, call
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
 from explorer.core.options import TABLE_SUFFIXES
@@ -50,7 +50,7 @@ def images_source(files: Sequence[Upload]) -> Source:
     """The Python that opens the same files, in the visitor's own folder."""
     table = next((name for name, _ in files if name.lower().endswith(TABLE_SUFFIXES)), None)
     others = [name for name, _ in files if name != table]
-    return call("load_images", others[0] if len(others) == 1 else others, labels=table, model=Source("model"))
+    return call("load_images", others[0] if len(others) == 1 else others, labels=table, model=MODEL)
 
 
 def open_training_set(file: Upload) -> ImageSet:
@@ -62,7 +62,7 @@ def open_training_set(file: Upload) -> ImageSet:
 
 def open_log(file: Upload) -> CertificationResult:
     with _on_disk([file]) as (path,):
-        return read_log(path, path.name)
+        return read_log(path)
 
 
 def open_model(file: Upload, architecture: Classifier | str | None, device: str) -> Classifier:

@@ -7,7 +7,7 @@ import param
 
 from explorer.app import catalog, uploads
 from explorer.app.scheduler import Lane
-from explorer.app.script import Source, call
+from explorer.app.script import MODEL, Source, call
 from explorer.app.task import Task
 from explorer.app.visitor import current_visitor
 from explorer.attacks.attack import run_attack
@@ -131,8 +131,7 @@ class Workspace(param.Parameterized):
         return self.sources.get(name) or call("load_model", name)
 
     def images_source(self, name: str) -> Source:
-        fitted = Source("model")
-        return self.sources.get(name) or call("load_images", name, model=fitted, limit=catalog.SHOWN_IMAGES[name])
+        return self.sources.get(name) or call("load_images", name, model=MODEL, limit=catalog.SHOWN_IMAGES[name])
 
     def choose_model(self, name: str, spec: InputSpec | None = None) -> None:
         """Switch to a model, and away from bundled images that do not suit it."""

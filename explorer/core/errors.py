@@ -1,5 +1,14 @@
 """The one exception that bad input raises."""
 
+import difflib
+from collections.abc import Sequence
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and is fit to show to the user as it is."""
+
+
+def did_you_mean(name: str, known: Sequence[str]) -> str:
+    """A sentence to end a message with, or nothing."""
+    close = difflib.get_close_matches(name, known, n=3)
+    return f" Did you mean {' or '.join(close)}?" if close else ""

@@ -25,7 +25,7 @@ class Journal:
         self._paths: list[Path] = []
         self.was_interrupted = False
 
-    def next_path(self, *identity: object) -> Path:
+    def next_path(self, identity: object) -> Path:
         """A piece is named by its place in the run too, so two that look alike are never confused."""
         name = hashlib.sha256(repr((self._purpose, len(self._paths), identity)).encode()).hexdigest()[:32]
         self._paths.append(self.folder / f"{name}.safetensors")
@@ -74,19 +74,18 @@ def journalled(run: Generator[Any, None, R], folder: Path, purpose: object) -> G
         journal.clear()
 
 
-def checkpoint_path(*identity: object) -> Path | None:
-    """A file in the current journal, if there is one, for a part that keeps a checkpoint of its own."""
+def checkpoint_path(identity: Callable[[], object]) -> Path | None:
+    """A file for the next piece in the current journal. Without a journal, `identity` is never computed."""
     journal = _CURRENT.get()
-    return None if journal is None else journal.next_path(*identity)
+    return None if journal is None else journal.next_path(identity())
 
 
 def remembered(
     work: Generator[Any, None, dict[str, Tensor]], identity: Callable[[], object]
 ) -> Generator[Any, None, dict[str, Tensor]]:
     """What `work` returns, from the current journal if it is there. `identity()` names the piece."""
-    if (journal := _CURRENT.get()) is None:
+    if (path := checkpoint_path(identity)) is None:
         return (yield from work)
-    path = journal.next_path(identity())
     with suppress(InputError):
         description, tensors = read_stored(path)
         return {name: tensors[name] for name in description["order"]}

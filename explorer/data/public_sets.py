@@ -4,6 +4,7 @@ import time
 from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from http.client import HTTPException
 from pathlib import Path
@@ -17,6 +18,7 @@ from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
 from explorer.data import readers
 from explorer.data.image_set import ImageSet
+from explorer.data.labels import with_labels
 
 
 class PublicSet(NamedTuple):
@@ -42,7 +44,7 @@ def read_public_set(name: str, spec: InputSpec, split: str | None, limit: int | 
     labels = np.asarray(dataset.targets if hasattr(dataset, "targets") else dataset.labels, dtype=np.int64)
     found = readers.read_array(dataset.data[:limit], spec, None)
     classes = _DIGITS if name in ("mnist", "svhn") else list(dataset.classes)
-    return readers.with_numbered_classes(found, labels[:limit], classes)
+    return replace(with_labels(found, labels[:limit]), classes=classes)
 
 
 def download(name: str) -> Generator[float, None, None]:

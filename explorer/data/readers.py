@@ -76,10 +76,6 @@ def read_listed(
     return replace(found, warnings=[*warnings, *found.warnings])
 
 
-def with_numbered_classes(images: ImageSet, labels: Any, classes: list[str]) -> ImageSet:
-    return replace(with_labels(images, labels), classes=classes)
-
-
 def _decode(content: Any, spec: InputSpec) -> Tensor:
     if isinstance(content, Image.Image):
         return from_picture(content, spec)
@@ -92,6 +88,8 @@ def _decode(content: Any, spec: InputSpec) -> Tensor:
 
 
 def read_array(array: Any, spec: InputSpec, limit: int | None) -> ImageSet:
+    # Cut first where it is plain which axis counts the images, so that the rest is neither checked nor converted.
+    array = array[:limit] if array.ndim == 4 else array
     check_size(math.prod(array.shape))
     pixels = fit(from_array(array)[:limit], spec)
     return ImageSet(images=pixels, names=[str(index) for index in range(len(pixels))])
@@ -120,11 +118,11 @@ def read_npz(path: Path, spec: InputSpec, split: str | None, limit: int | None) 
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        raise InputError(f"{path} is not an .npz file of plain arrays, or it is cut off.") from error
+        raise InputError(f"{path} is not an .npz file of plain arrays, or it is cut off or too large.") from error
     if images is None:
         problem = NoSuchSplit if split else InputError
         raise problem(f"{path} has no array named {layouts[0][0]!r}. It has: {', '.join(held)}.")
-    found = read_array(images[:limit] if images.ndim == 4 else images, spec, limit)
+    found = read_array(images, spec, limit)
     return found if labels is None else with_labels(found, np.atleast_1d(labels)[:limit])
 
 

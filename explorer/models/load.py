@@ -109,28 +109,23 @@ def _open(source: ModelSource, device: torch.device, *, pretrained: bool, class_
 
         return load_hugging_face(folder, device, pretrained=pretrained, class_count=class_count)
     if str(source).startswith(LIBRARIES):
-        return open_by_name(str(source), device, pretrained=pretrained, class_count=class_count)
+        return _open_by_name(str(source), device, pretrained=pretrained, class_count=class_count)
     raise InputError(
         f"{str(source)!r} is not a file, a name that starts with {', '.join(LIBRARIES)}, "
         f"or a bundled model ({', '.join(bundled_models())})."
     )
 
 
-def open_by_name(name: str, device: torch.device, *, pretrained: bool, class_count: int | None = None) -> Classifier:
-    """One of a library's models. The name is never read as a path or as code."""
+def _open_by_name(name: str, device: torch.device, *, pretrained: bool, class_count: int | None) -> Classifier:
     library, _, rest = name.partition("/")
     loader: Callable[..., Classifier]
-    match library:
-        case "timm":
-            from explorer.models.timm_models import load_timm as loader
-        case "torchvision":
-            from explorer.models.torchvision_models import load_torchvision as loader
-        case "hf":
-            from explorer.models.hugging_face import load_hugging_face as loader
-        case _:
-            raise InputError(f"A model's name starts with one of {', '.join(LIBRARIES)}, and {name!r} does not.")
-    with global_state_kept():
-        return loader(rest, device, pretrained=pretrained, class_count=class_count)
+    if library == "timm":
+        from explorer.models.timm_models import load_timm as loader
+    elif library == "torchvision":
+        from explorer.models.torchvision_models import load_torchvision as loader
+    else:
+        from explorer.models.hugging_face import load_hugging_face as loader
+    return loader(rest, device, pretrained=pretrained, class_count=class_count)
 
 
 def _open_file(path: PathLike, device: torch.device) -> Classifier:

@@ -1,6 +1,5 @@
 """timm's classifiers by name, with their own preprocessing and class names."""
 
-import difflib
 from functools import cache
 from typing import Any
 
@@ -10,16 +9,14 @@ from timm.data import ImageNetInfo, infer_imagenet_subset, resolve_model_data_co
 from torch import nn
 
 from explorer.core.classifier import Classifier, InputSpec
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, did_you_mean
 
 
 def create_timm_network(name: str, *, pretrained: bool, **options: Any) -> nn.Module:
     # Registered names only: timm would read "local-dir:..." as a path and "hf-hub:..." as any repository.
     known = name in timm.list_pretrained() if "." in name else timm.is_model(name)
     if not known:
-        close = difflib.get_close_matches(name, timm.list_pretrained(), n=3)
-        hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        raise InputError(f"timm has no model named {name!r}.{hint}")
+        raise InputError(f"timm has no model named {name!r}.{did_you_mean(name, timm.list_pretrained())}")
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
     except Exception as error:  # timm passes on the errors of several download libraries.

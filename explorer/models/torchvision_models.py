@@ -1,6 +1,5 @@
 """torchvision's classifiers by name, with the preprocessing and class names of their weights."""
 
-import difflib
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ from torch import nn
 from torchvision import models
 
 from explorer.core.classifier import Classifier, InputSpec
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, did_you_mean
 
 # What published weights can change about an architecture, and a saved model must therefore record.
 _VARIANTS = ("aux_logits", "transform_input", "image_size")
@@ -56,7 +55,5 @@ def load_torchvision(
 
 def _known(name: str) -> str:
     if name not in (classifiers := models.list_models(models)):
-        close = difflib.get_close_matches(name, classifiers, n=3)
-        hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        raise InputError(f"torchvision has no classifier named {name!r}.{hint}")
+        raise InputError(f"torchvision has no classifier named {name!r}.{did_you_mean(name, classifiers)}")
     return name

@@ -63,7 +63,9 @@ class DefenceTrainer:
         self.steps_per_epoch = len(images) // self.batch_size
         self._targets: Tensor | None = None
         self._has_target = torch.zeros(len(images), dtype=torch.bool, device=images.device)
-        self._checkpoint = checkpoint_path(settings, box_hash, ImageSet(images=images.cpu(), names=[]).content_hash())
+        self._checkpoint = checkpoint_path(
+            lambda: (settings, box_hash, ImageSet(images=images.cpu(), names=[]).content_hash())
+        )
 
     def run(self) -> Generator[float, None, None]:
         """Yields the share that is done."""

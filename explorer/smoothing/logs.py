@@ -12,11 +12,11 @@ _NEEDED = LOG_COLUMNS[:4]
 _MOST_CLASSES = 100_000
 
 
-def read_log(path: Path, name: str | None = None) -> CertificationResult:
+def read_log(path: Path) -> CertificationResult:
     """A table with the columns idx, label, predict and radius. Others, such as the time, are passed over."""
     import pandas as pd
 
-    name = name or path.name
+    name = path.name
     refusal = f"{name} is neither a saved result nor a certification log"
     table = read_table(path, refusal).rename(columns=str.lower)
     if missing := [column for column in _NEEDED if column not in table]:

@@ -65,7 +65,8 @@ def run_sweep(
     models, swept = {}, sorted(each or 0.0 for each in recipes)
     for place, weight in enumerate(swept):
         start = partial(run_training, images, recipes[weight], given or architecture, device, exclude)
-        training = checkpointed(start, TrainingResult, checkpoint_path(recipes[weight], images.content_hash()))
+        path = checkpoint_path(lambda: (recipes[weight], images.content_hash()))  # noqa: B023 (called at once)
+        training = checkpointed(start, TrainingResult, path)
         trained = yield from stage(training, 0.7 * place / len(swept), 0.7 / len(swept))
         models[f"{settings.method}, weight {weight:g}"] = trained.model
     brief = CompareSettings(eps=settings.eps, norm=settings.norm, steps=1, restarts=0, seed=settings.seed)

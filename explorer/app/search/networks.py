@@ -106,20 +106,21 @@ class NetworksSection(Page):
         return values_of(run=self.runs.menu, time=self.time) | {"edge": self.overview.param.selected}
 
     def code(self) -> list[str]:
-        row = cast(SearchResult, self.runs.result).edges.index(self.edge)
+        row = self._shown().edges.index(self.edge)
         return [*self.runs.code(), f"result.after({self.time.value}).plot(rows=[{row}])"]
 
     def figures(self) -> list[Captioned]:
+        result = self._shown()
+        return [captioned(result, rows=[result.edges.index(self.edge)])]
+
+    def _shown(self) -> SearchResult:
         whole = cast(SearchResult, self.runs.result)
-        return [
-            captioned(whole.after(min(self.time.value or 1, len(whole.history))), rows=[whole.edges.index(self.edge)])
-        ]
+        return whole.after(min(self.time.value or 1, len(whole.history)))
 
     def draw(self) -> None:
-        whole = cast(SearchResult, self.runs.result)
-        result = whole.after(min(self.time.value or 1, len(whole.history)))
+        result = self._shown()
         self.edge = self.edge if self.edge in result.edges else result.edges[0]
-        self.workspace.design = whole.design
+        self.workspace.design = cast(SearchResult, self.runs.result).design
         power = str(len(result.edges)).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
         left = f"{result.operations_left}{power * (result.operations_left > 1)} of {len(result.operations)}{power}"
         self.state.object = cards.paragraph(f"{result.summary()[0]}; {left} architectures left.", "heading")
