@@ -76,7 +76,7 @@ def bpda(model: ModelSource, purifier: Callable[[Tensor], Any]) -> Classifier:
         raise InputError(f"The purifier must be a function of a batch of images, not a {type(purifier).__name__}.")
     inner = load_model(model)
     return inner.but(
-        network=nn.Sequential(_Purifying(purifier), Pipeline(inner.network, inner.spec.mean, inner.spec.std)),
+        network=nn.Sequential(_Purifying(purifier), inner.pipeline()),
         name=f"{inner.name} behind a purifier",
         spec=replace(inner.spec, mean=InputSpec.mean, std=InputSpec.std),
         blueprint=None,

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from explorer.core.errors import InputError
 from explorer.core.pipeline import Pipeline
 from explorer.core.runner import Runner
+from explorer.core.scores import Readout
 from explorer.core.storage import PathLike, library_versions, write_stored
 
 
@@ -49,6 +50,7 @@ class Classifier(nn.Module):
         blueprint: dict[str, Any] | None = None,
         card: dict[str, Any] | None = None,
         head: Head | None = None,
+        readout: Readout | None = None,
     ) -> None:
         super().__init__()
         self.training = False
@@ -62,6 +64,7 @@ class Classifier(nn.Module):
         self.card = card or {}
         """How the weights were made."""
         self.head = head
+        self.readout = readout or Readout()
         self._runner: Runner | None = None
 
     @property
@@ -76,13 +79,20 @@ class Classifier(nn.Module):
             count = widths[-1] if widths else 0
         return [str(index) for index in range(count)]
 
+    def pipeline(self) -> Pipeline:
+        """The network itself, and not a copy, between its normalisation and its logits."""
+        return Pipeline(self.network, self.spec.mean, self.spec.std, self.readout)
+
     def forward(self, pixels: Tensor) -> Tensor:
         with _eval_mode(self.network):
-            return Pipeline(self.network, self.spec.mean, self.spec.std)(pixels).to(pixels.device)
+            return self.pipeline()(pixels).to(pixels.device)
 
     def but(self, **changes: Any) -> Self:
         """Another wrapper around the same network."""
-        kept = {key: getattr(self, key) for key in ("network", "name", "spec", "device", "blueprint", "card", "head")}
+        kept = {
+            key: getattr(self, key)
+            for key in ("network", "name", "spec", "device", "blueprint", "card", "head", "readout")
+        }
         return type(self)(**{**kept, "classes": self.given_classes, **changes})
 
     def weights_hash(self) -> str:
@@ -101,8 +111,7 @@ class Classifier(nn.Module):
             )
         weights_hash, runner = self.weights_hash(), self._runner
         if runner is None or (runner.weights_hash, runner.shape) != (weights_hash, tuple(shape)):
-            pipeline = Pipeline(self.network, self.spec.mean, self.spec.std)
-            runner = self._runner = Runner(pipeline, tuple(shape), self.device, weights_hash)
+            runner = self._runner = Runner(self.pipeline(), tuple(shape), self.device, weights_hash)
         if len(self.classes) != runner.class_count:
             raise InputError(f"{len(self.classes)} class names were given for {runner.class_count} outputs.")
         return runner
@@ -113,6 +122,7 @@ class Classifier(nn.Module):
             "name": self.name,
             "classes": self.given_classes,
             "spec": asdict(self.spec),
+            "readout": asdict(self.readout),
             "blueprint": self.blueprint,
             "card": self.card,
             "head": None if self.head is None else self.head.blueprint,

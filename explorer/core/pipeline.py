@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from explorer.core.errors import InputError
-from explorer.core.scores import as_logits
+from explorer.core.scores import Readout, as_logits
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -21,9 +21,9 @@ class Pipeline(nn.Module):
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float], readout: Readout) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.readout = network, readout
         self.normalises = any(mean) or any(each != 1 for each in std)
         self.undoes_softmax = False
         tensors = chain(network.parameters(), network.buffers())

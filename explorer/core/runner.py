@@ -15,6 +15,7 @@ from explorer.core.rewrite import rewrites
 from explorer.core.scores import log_odds
 from explorer.core.survey import Survey, survey
 from explorer.core.tap import tapped
+from explorer.core.traits import examine
 
 # Values in a batch's widest activation: what a CPU's cache holds, or what keeps a GPU busy.
 _BATCH_VALUES = {"cpu": 1 << 21, "gpu": 1 << 26}
@@ -31,12 +32,8 @@ class Runner:
         with global_state_kept(), torch.inference_mode(False), full_precision(device):
             self.plain = private_copy(model).eval().requires_grad_(False).to(device)
             probe = torch.rand(2, *shape, generator=stream(0, "probe")).to(device)
-            scores = _first_scores(self.plain, probe)
-            self.plain.undoes_softmax = are_probabilities(scores)
-            self.class_count = scores.shape[1]
-            repeats = torch.stack([self.plain(probe) for _ in range(3)]).nan_to_num()
-            # Accelerators can reorder a sum from one call to the next, which is not randomness.
-            self.is_random = bool((repeats - repeats[0]).abs().max() > 1e-5 * repeats.abs().max())
+            self.traits = examine(self.plain, probe)
+            self.class_count, self.is_random = self.traits.class_count, self.traits.is_random
             self.survey = survey(self.plain, probe)
             self.fast = self.plain if self.is_random else _checked_rewrite(self.plain, self.survey, probe)
         kind = "cpu" if device.type == "cpu" else "gpu"
@@ -140,23 +137,6 @@ def input_gradient(losses: Tensor, pixels: Tensor) -> Tensor:
     if not losses.requires_grad:
         return torch.zeros_like(pixels)
     return torch.autograd.grad(losses.sum(), pixels, allow_unused=True, materialize_grads=True)[0]
-
-
-def _first_scores(plain: Pipeline, probe: Tensor) -> Tensor:
-    try:
-        return plain(probe)
-    except InputError:
-        raise
-    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
-        channels, height, width = probe.shape[1:]
-        raise InputError(
-            f"The model fails on {channels}-channel images of {height}x{width} pixels: {str(error).rstrip('.')}. "
-            "load_images(..., model=model) fits images to a model whose size is known."
-        ) from error
-
-
-def are_probabilities(scores: Tensor) -> bool:
-    return bool((scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-3).all())
 
 
 def _checked_rewrite(plain: Pipeline, seen: Survey, probe: Tensor) -> Pipeline:

@@ -1,12 +1,18 @@
 """Reading a network's output."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from explorer.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Readout:
+    """How to read a network's output, where the user has to say."""
 
 
 def as_logits(output: Any, count: int) -> Tensor:

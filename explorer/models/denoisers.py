@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from explorer.core.classifier import Classifier, InputSpec
-from explorer.core.pipeline import Pipeline
 
 Layers = Sequence[Sequence[int]]
 """For each convolution of an encoder: its output channels, kernel, stride and padding."""
@@ -74,9 +73,7 @@ def behind(defence: Defence, model: Classifier, name: str, card: dict[str, Any])
     """The classifier that runs `defence` and then `model`."""
     channels, *size = defence.blueprint["shape"]
     return model.but(
-        network=nn.Sequential(
-            defence.eval().to(model.device), Pipeline(model.network, model.spec.mean, model.spec.std)
-        ),
+        network=nn.Sequential(defence.eval().to(model.device), model.pipeline()),
         name=name,
         spec=replace(model.spec, channels=channels, size=size, mean=InputSpec.mean, std=InputSpec.std),
         blueprint=None,

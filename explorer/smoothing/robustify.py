@@ -13,9 +13,9 @@ from explorer.core.errors import InputError
 from explorer.core.journal import journalling
 from explorer.core.progress import Run, finish, reported
 from explorer.core.result import Result
-from explorer.core.runner import are_probabilities
 from explorer.core.scores import as_logits
 from explorer.core.storage import PathLike
+from explorer.core.traits import are_probabilities
 from explorer.data.load import is_in_memory, load_for_fitting
 from explorer.models.checkpoints import DEFENCE_KIND, WEIGHTS, restore_defence
 from explorer.smoothing.black_box import BlackBox, as_classifier, is_model

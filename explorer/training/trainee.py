@@ -10,7 +10,6 @@ from torch import Tensor
 from explorer.core.classifier import Classifier
 from explorer.core.device import mixed_precision
 from explorer.core.errors import InputError
-from explorer.core.pipeline import Pipeline
 from explorer.core.tap import tapped
 from explorer.models.tokens import find_patch_tokens
 from explorer.training.settings import TrainSettings
@@ -26,7 +25,7 @@ class Trainee:
         # The user's own forward may call `view`, which channels-last breaks. The fast path has tried it.
         self.layout = torch.contiguous_format if runner.fast is runner.plain else torch.channels_last
         network = model.network.to(self.device, memory_format=self.layout).requires_grad_()  # type: ignore[call-overload]
-        self.pipeline = Pipeline(network, model.spec.mean, model.spec.std)
+        self.pipeline = model.pipeline()
         self.pipeline.undoes_softmax = runner.plain.undoes_softmax
         self.tokens = find_patch_tokens(network)
         if settings.token_drop and self.tokens is None:
