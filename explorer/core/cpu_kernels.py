@@ -5,12 +5,14 @@ small batches, and it multiplies matrices in MKL, which runs at half speed on AM
 pack the weights once and call oneDNN as `torch.compile` does, without its need for a compiler.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 _ONEDNN = torch.ops.mkldnn
 # Below this many multiply-adds, oneDNN's set-up costs more than it saves.
@@ -77,7 +79,34 @@ def _convolution(layer: nn.Conv2d) -> Callable[[Tensor], Tensor]:
 
         transpose = _PackedConvolution(mirrored, None, back_padding, stride, dilation, groups)
         return partial(_affine, apply=packed, transpose=transpose)
+    # With other shapes, the zeros that fill up the kernel cost more than oneDNN's own backward pass.
+    fills_evenly = all(size % step == 0 for size, step in zip(layer.kernel_size, stride, strict=True))
+    if groups == 1 and dilation == (1, 1) and (fills_evenly or layer.in_channels <= 4):
+        strided = _strided_transpose(layer)
+        return lambda features: _affine(features, packed, partial(strided, size=features.shape[-2:]))
     return lambda features: nn.Conv2d.forward(layer, features) if features.requires_grad else packed(features)
+
+
+def _strided_transpose(layer: nn.Conv2d) -> Callable[..., Tensor]:
+    """One plain convolution with an output channel for each place within a stride, which are then interleaved."""
+    (down, across), (top, left) = layer.stride, map(int, layer.padding)
+    taps = [math.ceil(size / step) for size, step in zip(layer.kernel_size, layer.stride, strict=True)]
+
+    def by_place() -> Tensor:
+        height, width = layer.kernel_size
+        filled = F.pad(layer.weight, (0, taps[1] * across - width, 0, taps[0] * down - height))
+        split = filled.unflatten(3, (-1, across)).unflatten(2, (-1, down)).flip(2, 4)
+        return split.permute(3, 5, 1, 0, 2, 4).flatten(0, 2).contiguous()
+
+    convolve = _PackedConvolution(by_place, None, [each - 1 for each in taps], (1, 1), (1, 1), 1)
+
+    def transpose(gradient: Tensor, size: torch.Size) -> Tensor:
+        places = convolve(gradient).permute(0, 2, 3, 1).unflatten(3, (down, -1))
+        count, rows, columns = len(places), places.shape[1] * down, places.shape[2] * across
+        whole = places.transpose(2, 3).reshape(count, rows, columns, -1)
+        return F.pad(whole, (0, 0, -left, size[1] + left - columns, -top, size[0] + top - rows)).permute(0, 3, 1, 2)
+
+    return transpose
 
 
 class _PackedLinear:
