@@ -11,6 +11,7 @@ from explorer.app.script import Source, call
 from explorer.core.assets import ASSETS, cache_folder
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.errors import InputError
+from explorer.core.fingerprint import unseen_in
 from explorer.core.progress import Run
 from explorer.core.result import Result
 from explorer.core.resume import checkpointed
@@ -58,9 +59,14 @@ def kept_run(*identity: object) -> Path:
     return cache_folder() / "unfinished" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
-def resumed(start: Callable[[R | None], Run[R]], kind: type[R], *identity: object) -> Run[R]:
+def resumed(
+    start: Callable[[R | None], Run[R]], kind: type[R], *identity: object, model: Classifier | None = None
+) -> Run[R]:
     """A run that goes on from where the same one was cancelled, or its server killed."""
-    result = yield from checkpointed(start, kind, path := kept_run(kind.kind, *identity))
+    model_identity = "" if model is None else model.identity()
+    if unseen_in(model_identity):
+        return (yield from start(None))
+    result = yield from checkpointed(start, kind, path := kept_run(kind.kind, model_identity, *identity))
     path.unlink(missing_ok=True)
     return result
 

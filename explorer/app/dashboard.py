@@ -26,6 +26,7 @@ from explorer.app.sidebar import AttackControls, Sources
 from explorer.app.visitor import in_session
 from explorer.app.widgets import html_pane
 from explorer.app.workspace import Workspace
+from explorer.attacks.provenance import was_made_with
 from explorer.attacks.result import AttackResult
 from explorer.core.errors import InputError
 from explorer.data.load import is_in_memory, load_images
@@ -67,7 +68,7 @@ class Dashboard(pn.viewable.Viewer):
             images = own_attack.before_attack()
             own_attack = replace(own_attack, indices=None)
         own_images = None if images is None else load_images(images, model=None if is_in_memory(images) else own_model)
-        if own_attack is not None and (own_model is None or own_model.weights_hash() != own_attack.model_hash):
+        if own_attack is not None and (own_model is None or not was_made_with(own_attack, own_model)):
             raise InputError(f"This result was made with {own_attack.model_name}. Pass that model, or result.images.")
         self.workspace = Workspace(own_model, own_images, own_attack)
         self.sources, self.controls = Sources(self.workspace), AttackControls(self.workspace)

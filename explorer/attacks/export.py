@@ -11,6 +11,7 @@ from PIL import Image
 
 from explorer.attacks.attempt import Attempt
 from explorer.attacks.goal import Goal, judge
+from explorer.attacks.provenance import was_made_with
 from explorer.attacks.result import AttackResult
 from explorer.attacks.rounding import repair, rounded
 from explorer.attacks.settings import BudgetSettings
@@ -55,8 +56,8 @@ def run_export(model: ModelSource, result: AttackResult, folder: PathLike) -> Ru
 
 def _write_pictures(model: ModelSource, result: AttackResult, folder: Path) -> Run[AttackResult]:
     inputs = open_inputs(model, result.before_attack())
-    if inputs.runner.weights_hash != result.model_hash:
-        raise InputError(f"The result was made with other weights ({result.model_name}) than this model's.")
+    if not was_made_with(result, inputs.model):
+        raise InputError(f"The result was made with other weights, settings or code ({result.model_name}) than these.")
     if inputs.runner.shape[0] not in (1, 3):
         raise InputError(f"A PNG file cannot hold {inputs.runner.shape[0]} channels. result.save keeps the floats.")
     eps = result.settings["eps"]

@@ -10,7 +10,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from explorer.core.contents import global_hooks, is_dense, module_state
+from explorer.core.device import full_precision
+from explorer.core.draws import global_state_kept, stream
 from explorer.core.errors import InputError
+from explorer.core.fingerprint import Fingerprint, fingerprint
 from explorer.core.pipeline import Pipeline
 from explorer.core.runner import Runner
 from explorer.core.scores import Readout
@@ -34,6 +38,16 @@ class Head(nn.Module):
     """A small network fitted to one classifier's features, and stored with it."""
 
     blueprint: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Built:
+    """The latest runner, and what it was made from."""
+
+    runner: Runner
+    made_from: Fingerprint
+    is_steady: bool
+    last_width: int
 
 
 class Classifier(nn.Module):
@@ -65,27 +79,35 @@ class Classifier(nn.Module):
         """How the weights were made."""
         self.head = head
         self.readout = readout or Readout()
-        self._runner: Runner | None = None
+        self._built: _Built | None = None
 
     @property
     def classes(self) -> list[str]:
         """The class names; numbers for a model that was given none."""
         if self.given_classes is not None:
             return self.given_classes
-        if self._runner is not None:
-            count = self._runner.class_count
-        else:
-            widths = [each.out_features for each in self.network.modules() if isinstance(each, nn.Linear)]
-            count = widths[-1] if widths else 0
+        built, width = self._built, self._last_width()
+        count = built.runner.class_count if built is not None and built.last_width == width else width
         return [str(index) for index in range(count)]
+
+    def _last_width(self) -> int:
+        widths = [each.out_features for each in self.network.modules() if isinstance(each, nn.Linear)]
+        return widths[-1] if widths else 0
 
     def pipeline(self) -> Pipeline:
         """The network itself, and not a copy, between its normalisation and its logits."""
+        hooks = self._forward_pre_hooks, self._forward_hooks, self._backward_pre_hooks, self._backward_hooks
+        if any(hooks) or getattr(self.forward, "__func__", None) is not Classifier.forward:
+            # What the user has done to the wrapper is part of the model.
+            return Pipeline(self, InputSpec.mean, InputSpec.std, Readout())
+        return self._bare_pipeline()
+
+    def _bare_pipeline(self) -> Pipeline:
         return Pipeline(self.network, self.spec.mean, self.spec.std, self.readout)
 
     def forward(self, pixels: Tensor) -> Tensor:
         with _eval_mode(self.network):
-            return self.pipeline()(pixels).to(pixels.device)
+            return self._bare_pipeline()(pixels).to(pixels.device)
 
     def but(self, **changes: Any) -> Self:
         """Another wrapper around the same network."""
@@ -96,25 +118,47 @@ class Classifier(nn.Module):
         return type(self)(**{**kept, "classes": self.given_classes, **changes})
 
     def weights_hash(self) -> str:
-        """A hash of everything that decides the logits: weights, buffers and normalisation."""
+        """A hash of the parameters, buffers and normalisation, which files store. Two models can share one."""
         digest = hashlib.sha256(repr([list(self.spec.mean), list(self.spec.std)]).encode())
         for tensor in (*self.network.parameters(), *self.network.buffers()):
-            digest.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+            if is_dense(tensor):
+                digest.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+            else:
+                digest.update(fingerprint(tensor).digest.encode())
         return digest.hexdigest()[:16]
 
+    def identity(self) -> str:
+        """The same, in any process, only for the same weights, settings, hooks and code."""
+        return self._fingerprint().identity
+
+    def _fingerprint(self) -> Fingerprint:
+        pipeline = self.pipeline()
+        return fingerprint(pipeline, global_hooks(), in_eval_mode=pipeline)
+
+    @property
+    def explorer_identity(self) -> dict[str, Any]:
+        """What counts where another model holds this one."""
+        return {name: each for name, each in module_state(self).items() if name not in ("_built", "name", "card")}
+
     def runner(self, shape: Sequence[int]) -> Runner:
-        """The fast private copy for images of this (C, H, W) shape, rebuilt if the weights have changed."""
+        """The fast private copy for images of this (C, H, W) shape, rebuilt unless the model is surely unchanged."""
+        return self.runner_and_identity(shape)[0]
+
+    def runner_and_identity(self, shape: Sequence[int]) -> tuple[Runner, str]:
+        """The identity is taken first, as the passes that build a runner can leave traces in the user's objects."""
         if {len(self.spec.mean), len(self.spec.std)} - {1, shape[0]}:
             raise InputError(
                 f"The model's mean and std are not for {shape[0]}-channel images. "
                 "load_images(..., model=model) fits images to a model."
             )
-        weights_hash, runner = self.weights_hash(), self._runner
-        if runner is None or (runner.weights_hash, runner.shape) != (weights_hash, tuple(shape)):
-            runner = self._runner = Runner(self.pipeline(), tuple(shape), self.device, weights_hash)
-        if len(self.classes) != runner.class_count:
-            raise InputError(f"{len(self.classes)} class names were given for {runner.class_count} outputs.")
-        return runner
+        now, built = self._fingerprint(), self._built
+        wanted = now, tuple(shape), self.device
+        if built is None or not built.is_steady or (built.made_from, built.runner.shape, built.runner.device) != wanted:
+            runner = Runner(self.pipeline(), tuple(shape), self.device, self.weights_hash())
+            built = self._built = _Built(runner, now, not now.unseen and _is_steady(runner), self._last_width())
+        if self.given_classes is not None and len(self.given_classes) != built.runner.class_count:
+            raise InputError(f"{len(self.classes)} class names were given for {built.runner.class_count} outputs.")
+        return built.runner, now.identity
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """The description and tensors that `save` writes."""
@@ -135,11 +179,19 @@ class Classifier(nn.Module):
         return write_stored(path, "model", *self.stored())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_runner": None}
+        return {**super().__getstate__(), "_built": None}
 
     def __repr__(self) -> str:
         parameters = sum(each.numel() for each in self.network.parameters())
         return f"Classifier({self.name!r}, {len(self.classes)} classes, {parameters:,} parameters, on {self.device})"
+
+
+def _is_steady(runner: Runner) -> bool:
+    """Whether a pass leaves the copy as it was. One that adapts to what it sees would drift from the user's model."""
+    before = fingerprint(runner.plain)
+    with global_state_kept(), torch.inference_mode(False), full_precision(runner.device):
+        runner.plain(torch.rand(2, *runner.shape, generator=stream(0, "second probe")).to(runner.device))
+    return fingerprint(runner.plain) == before
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from explorer.core.classifier import Classifier
 from explorer.core.device import choose_device
 from explorer.core.errors import InputError
+from explorer.core.fingerprint import unseen_in
 from explorer.core.pipeline import private_copy
 
 R = TypeVar("R")
@@ -25,9 +26,10 @@ class Cluster:
         if not client.nthreads():
             warnings.warn("The cluster has no workers yet. The run waits for some.", stacklevel=2)
         # A worker may have no GPU, or another one.
-        portable = model.but(network=private_copy(model.network).cpu(), head=None)
+        portable = private_copy(model).cpu()
+        portable.head = None
         try:
-            packed = cloudpickle.dumps(portable)
+            packed = cloudpickle.dumps((portable, portable.identity()))
         except (TypeError, RuntimeError, pickle.PicklingError) as error:
             raise InputError(f"The model cannot be sent to a worker, as it cannot be pickled: {error}") from error
         # As a task, and not as scattered data, which the scheduler could not make again after losing a worker.
@@ -93,4 +95,12 @@ def _on_a_worker(work: Callable[[Classifier, Any], R], packed_model: bytes, piec
 @lru_cache(maxsize=1)
 def _unpacked(packed_model: bytes) -> Classifier:
     """Once for each worker, so that its fast path is built once too."""
-    return pickle.loads(packed_model).but(device=choose_device())
+    model, identity = pickle.loads(packed_model)
+    # A module that the worker imports for itself does not bring what the caller has changed in it.
+    if (here := model.identity()) != identity and not (unseen_in(here) or unseen_in(identity)):
+        raise InputError(
+            "The model is not the same on a worker: a global, a class attribute, a global hook, a file or the version "
+            "of a library differs there. Keep settings on the model itself, or leave out client=."
+        )
+    model.device = choose_device()
+    return model

@@ -14,6 +14,8 @@ from explorer.core.storage import PathLike, library_versions, read_stored, write
 
 R = TypeVar("R")
 
+RESUMED = "Resumed: what an earlier start of this same run had finished was taken from its checkpoint."
+
 _CURRENT: ContextVar["Journal | None"] = ContextVar("journal", default=None)
 
 
@@ -23,7 +25,7 @@ class Journal:
     def __init__(self, folder: PathLike, purpose: object) -> None:
         self.folder, self._purpose = Path(folder).expanduser(), repr((purpose, library_versions()))
         self._paths: list[Path] = []
-        self.was_interrupted = False
+        self.was_interrupted = self.has_resumed = False
 
     def next_path(self, identity: object) -> Path:
         """A piece is named by its place in the run too, so two that look alike are never confused."""
@@ -65,11 +67,26 @@ def note_interruption() -> None:
         journal.was_interrupted = True
 
 
+def note_resumption() -> None:
+    if (journal := _CURRENT.get()) is not None:
+        journal.has_resumed = True
+
+
+def say_if_resumed(result: R) -> R:
+    """Add it to the result's warnings, if the current journal has spared the run any work."""
+    journal, said = _CURRENT.get(), getattr(result, "warnings", None)
+    if journal is not None and journal.has_resumed and said is not None and RESUMED not in said:
+        said.append(RESUMED)
+    return result
+
+
 def journalled(run: Generator[Any, None, R], folder: Path, purpose: object) -> Generator[Any, None, R]:
     """As `journalling`, for a run that shares its thread with others. Only a killed process leaves the pieces."""
     journal = Journal(folder, purpose)
     try:
-        return (yield from _stepped(run, journal))
+        result = yield from _stepped(run, journal)
+        with _using(journal):
+            return say_if_resumed(result)
     finally:
         journal.clear()
 
@@ -88,6 +105,7 @@ def remembered(
         return (yield from work)
     with suppress(InputError):
         description, tensors = read_stored(path)
+        note_resumption()
         return {name: tensors[name] for name in description["order"]}
     # Pieces within this one would shift the places of those after it.
     tensors = yield from _stepped(work, None)

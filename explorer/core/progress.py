@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar, overload
 import torch
 
 from explorer.core.draws import global_state_kept
-from explorer.core.journal import note_interruption
+from explorer.core.journal import note_interruption, say_if_resumed
 
 with warnings.catch_warnings():
     # A notebook without ipywidgets gets a bar of text, which is no cause for a red box.
@@ -95,10 +95,10 @@ def finish(run: Run[R], activity: str) -> R:
                 latest = next(run)
                 bar.update(int(1000 * latest.fraction) - bar.n)
         except StopIteration as end:
-            return end.value
+            return say_if_resumed(end.value)
         except KeyboardInterrupt:
             if latest is None or latest.so_far is None:
                 raise
             note_interruption()
             warnings.warn(f"{activity} was interrupted; the result holds the finished part.", stacklevel=3)
-            return latest.so_far()
+            return say_if_resumed(latest.so_far())

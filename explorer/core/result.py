@@ -26,6 +26,9 @@ class Result(ABC):
     settings: dict[str, Any]
     model_name: str = ""
     model_hash: str = ""
+    """Of the weights."""
+    model_identity: str = ""
+    """Of all that decided the answers, with the code. For training, of the model that it started from."""
     warnings: list[str] = field(default_factory=list)
     command: str = ""
     """The command line that made the result, if one did."""

@@ -13,6 +13,7 @@ from explorer.core.classifier import Classifier
 from explorer.core.cluster import Cluster
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
+from explorer.core.fingerprint import for_resuming
 from explorer.core.journal import remembered
 from explorer.core.options import Settings
 from explorer.core.progress import Progress, Run, outcome
@@ -43,6 +44,7 @@ class Inputs:
     model: Classifier
     runner: Runner
     images: ImageSet
+    model_identity: str
 
     def chunk(self, rows: slice) -> Chunk:
         images = self.images.images[rows].to(self.runner.device, copy=True)
@@ -65,6 +67,7 @@ class Inputs:
             "settings": asdict(settings),
             "model_name": self.model.name,
             "model_hash": self.runner.weights_hash,
+            "model_identity": self.model_identity,
             "names": self.images.names[:count],
             "classes": self.model.classes,
             "labelled": self.images.labels is not None and not self.images.labels_predicted,
@@ -119,7 +122,7 @@ class Inputs:
         return wait_for
 
     def _identity(self, settings: Settings, chunk: Chunk) -> object:
-        return settings, self.runner.weights_hash, self.images[chunk.rows].content_hash()
+        return settings, for_resuming(self.model_identity), self.images[chunk.rows].content_hash()
 
     def gather(self, work: Callable[[Chunk], ChunkWork], settings: Settings, chunk_size: int) -> Run[dict[str, Any]]:
         """As `walk`, for a part of a larger method, which wants the joined tensors and no result."""
@@ -139,7 +142,7 @@ def open_inputs(model_source: ModelSource, image_source: Any) -> Inputs:
     model = load_model(model_source)
     images = load_images(image_source, model=None if is_in_memory(image_source) else model)
     shape = images.images.shape[1:]
-    runner = model.runner(shape)
+    runner, identity = model.runner_and_identity(shape)
     images = match_classes(images, model)
     if images.labels is not None and int(images.labels.max()) >= runner.class_count:
         largest = int(images.labels.max())
@@ -149,4 +152,4 @@ def open_inputs(model_source: ModelSource, image_source: Any) -> Inputs:
             f"The images are {shape[1]}x{shape[2]} pixels, and {model.name} was made for "
             f"{model.spec.size[0]}x{model.spec.size[1]}. load_images(..., model=model) fits them."
         )
-    return Inputs(model, runner, replace(images, classes=model.classes))
+    return Inputs(model, runner, replace(images, classes=model.classes), identity)

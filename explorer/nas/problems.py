@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from explorer.core.errors import InputError
+from explorer.core.fingerprint import fingerprint
 from explorer.data.tables import read_table
 from explorer.nas.settings import SearchSettings
 
@@ -22,7 +23,9 @@ class Problem:
     operations: list[str]
     reward_name: str
     identity: str
-    """What decides the rewards, so that only the same search resumes from a checkpoint."""
+    """What is searched, so that only the same search resumes from a checkpoint."""
+    source: str = ""
+    """The identity of the function or the table that gives the rewards, as it was before it gave any."""
     sizes: dict[str, int] | None = None
     details: dict[str, Any] = {}  # noqa: RUF012
     warnings: Sequence[str] = ()
@@ -58,6 +61,10 @@ class FunctionProblem(Problem):
             raise InputError("A search needs one or more edges and two or more operations, each named once.")
         self.reward_name = getattr(function, "__name__", "your function")
         self.identity = repr([self.reward_name, self.edges, self.operations])
+        self.source = fingerprint(self._decisive()).identity
+
+    def _decisive(self) -> object:
+        return self.function
 
     def reward(self, choice: list[int], evaluation: int) -> Generator[float, None, float]:
         yield 0.0
@@ -106,11 +113,16 @@ class Rewards:
 
 class TableProblem(FunctionProblem):
     def __init__(self, rewards: Rewards, settings: SearchSettings) -> None:
+        self.rewards = rewards
         super().__init__(
             lambda found: rewards.values[tuple(found.values())], rewards.edges, rewards.operations, settings
         )
         self.reward_name = rewards.column
         self.identity += f"{rewards.column} {math.fsum(rewards.values.values())}"
+
+    def _decisive(self) -> object:
+        """As one string, which is quick however long the table is."""
+        return repr(sorted(self.rewards.values.items()))
 
     def true_reward(self, choice: list[int]) -> float:
         return float(self.function(self.named(choice)))

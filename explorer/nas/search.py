@@ -16,7 +16,7 @@ from explorer.core.device import choose_device
 from explorer.core.errors import InputError
 from explorer.core.options import TABLE_SUFFIXES
 from explorer.core.progress import Progress, Run, finish, reported, stage
-from explorer.core.resume import check_same_run, checkpointed
+from explorer.core.resume import checkpointed, is_same_run
 from explorer.core.storage import PathLike
 from explorer.data.load import load_for_fitting
 from explorer.nas.bandit import Bandit
@@ -67,8 +67,8 @@ def run_search(
         source if isinstance(source, Problem) else Trials(load_for_fitting(source), settings, choose_device(device))
     )
     shown = asdict(settings) | problem.details
-    if earlier is not None:
-        check_same_run(earlier, shown, same_inputs=earlier.identity == problem.identity)
+    if earlier and not is_same_run(earlier, shown, problem.source, same_inputs=earlier.identity == problem.identity):
+        earlier = None
     wanted = isinstance(problem, TableProblem) if settings.baselines is None else settings.baselines
     others = [each for each in _BASELINES if wanted and each != settings.rule]
     result = yield from _Course(problem, settings, shown, 1 + len(others)).run(earlier)
@@ -150,5 +150,6 @@ class _Course:
             seconds=time.perf_counter() - self.started,
             finished=False,
             identity=problem.identity,
+            model_identity=problem.source,
             state=state,
         )

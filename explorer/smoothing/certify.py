@@ -8,19 +8,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from explorer.core.classifier import Classifier
 from explorer.core.cluster import Cluster, connected
 from explorer.core.errors import InputError
 from explorer.core.options import read_number
 from explorer.core.progress import Progress, Run, finish, outcome
-from explorer.core.resume import check_same_run, checkpointed
+from explorer.core.resume import checkpointed, is_same_run
+from explorer.core.scores import predicted
 from explorer.core.storage import PathLike
 from explorer.data.image_set import ImageSet
 from explorer.data.inputs import Inputs, open_inputs
 from explorer.models.load import ModelSource
 from explorer.smoothing.ballot import Ballot, Poll
 from explorer.smoothing.bounds import radius
+from explorer.smoothing.collapse import collapse
 from explorer.smoothing.result import CertificationResult
 from explorer.smoothing.rule import Rule
 from explorer.smoothing.settings import CertifySettings
@@ -75,7 +78,9 @@ def run_certification(
             if is_milestone := rows > saved_rows and time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
                 saved_at, saved_rows = time.monotonic(), rows
             yield Progress(tally.share_done(), 1, tally.snapshot() if tally.reached else None, is_milestone)
-    return tally.snapshot()()
+    result = tally.snapshot()()
+    result.warnings += tally.signs_of_collapse()
+    return result
 
 
 def _certify_alone(
@@ -94,6 +99,7 @@ class _Tally:
         count = len(inputs.images)
         self.columns = {
             **{name: torch.zeros(count, dtype=torch.long) for name in ("labels", "predictions", "votes", "samples")},
+            "majorities": torch.full((count,), -1),
             "radii": torch.zeros(count, dtype=torch.float32),
             "settled": torch.zeros(count, dtype=torch.bool),
             "vote_history": torch.full((count, len(self.rule.looks)), -1, dtype=torch.int32),
@@ -107,9 +113,9 @@ class _Tally:
         """Its settled rows. The others start again, and meet the same draws as before."""
         same = (earlier.images_hash, earlier.model_hash) == (self.images_hash, self.inputs.runner.weights_hash)
         now = asdict(self.settings) | {"decide_at": self.decide_at}
-        check_same_run(
-            replace(earlier, settings=earlier.settings | {"decide_at": earlier.decide_at}), now, same_inputs=same
-        )
+        then = replace(earlier, settings=earlier.settings | {"decide_at": earlier.decide_at})
+        if not is_same_run(then, now, self.inputs.model_identity, same_inputs=same):
+            return
         for name, column in self.columns.items():
             column[: len(earlier)] = getattr(earlier, name)
         self.reached, self.started = len(earlier), self.started - earlier.seconds
@@ -159,6 +165,7 @@ class _Tally:
         share = self.shares[row] = max(self.shares[row], self.rule.bound(votes, poll.draws))
         found = {
             "predictions": self.candidates[row] if share > 0.5 else -1,
+            "majorities": int(poll.counts.argmax()) if 2 * poll.counts.max() > poll.draws else -1,
             "radii": radius(share, self.settings.sigma),
             "votes": votes,
             "samples": poll.draws,
@@ -168,6 +175,17 @@ class _Tally:
             self.columns[name][row] = value
         self.columns["vote_history"][row, look], self.reached = votes, max(self.reached, row + 1)
         return bool(found["settled"])
+
+    def signs_of_collapse(self) -> list[str]:
+        runner, images, labels = self.inputs.runner, self.inputs.images, self.columns["labels"]
+
+        def clean() -> Tensor:
+            if images.labels is None:
+                return labels
+            with self.inputs.seeding(self.settings)():
+                return predicted(runner.verdict(images.images)).cpu()
+
+        return collapse(labels, self.columns["majorities"], clean, runner.class_count, self.settings.sigma)
 
     def share_done(self) -> float:
         """Of the draws that may still be needed. It is too low for a sequential run, most of which stop early."""

@@ -12,7 +12,8 @@ from torch.nn import functional as F
 from explorer.core.device import full_precision
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
-from explorer.core.journal import checkpoint_path
+from explorer.core.fingerprint import for_resuming
+from explorer.core.journal import checkpoint_path, note_resumption
 from explorer.core.progress import within
 from explorer.core.storage import read_stored, write_stored
 from explorer.data.image_set import ImageSet
@@ -50,9 +51,9 @@ def new_defence(shape: tuple[int, ...], settings: RobustifySettings) -> Defence:
 
 
 class DefenceTrainer:
-    """Inside a journal it keeps its state after each epoch, under `box_hash` among the rest, and goes on from it."""
+    """Inside a journal it keeps its state after each epoch, under `identity` among the rest, and goes on from it."""
 
-    def __init__(self, task: Task, images: Tensor, settings: RobustifySettings, box_hash: str = "") -> None:
+    def __init__(self, task: Task, images: Tensor, settings: RobustifySettings, identity: str = "") -> None:
         self.task, self.images, self.settings = task, images, settings
         self.defence = new_defence(tuple(images.shape[1:]), settings).to(
             images.device, memory_format=torch.channels_last
@@ -64,7 +65,7 @@ class DefenceTrainer:
         self._targets: Tensor | None = None
         self._has_target = torch.zeros(len(images), dtype=torch.bool, device=images.device)
         self._checkpoint = checkpoint_path(
-            lambda: (settings, box_hash, ImageSet(images=images.cpu(), names=[]).content_hash())
+            lambda: (settings, for_resuming(identity), ImageSet(images=images.cpu(), names=[]).content_hash())
         )
 
     def run(self) -> Generator[float, None, None]:
@@ -153,6 +154,7 @@ class DefenceTrainer:
         if self._checkpoint is None or not self._checkpoint.exists():
             return {}
         description, tensors = read_stored(self._checkpoint)
+        note_resumption()
         weights, momenta, rest = (
             {name.removeprefix(part): each for name, each in tensors.items() if name.startswith(part)}
             for part in ("weights/", "momenta/", "rest/")

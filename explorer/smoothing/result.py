@@ -40,6 +40,8 @@ class CertificationResult(PerImageResult):
     """(N, looks): the votes at each number of draws in `looks`, and -1 after the image's last."""
     settled: Tensor | None = None
     """False where an interrupted run would have drawn more. Such a row's radius holds all the same."""
+    majorities: Tensor | None = None
+    """The class that won over half of the draws, by however little, or -1."""
     images_hash: str = ""
     seconds: float = 0.0
 

@@ -87,14 +87,16 @@ def run_robustify(
     pixels = load_for_fitting(images, model if is_model(source) and not is_in_memory(images) else None).images.to(
         model.device
     )
+    identity = model.identity()
     task = classification_task(model, pixels.shape[1:], settings.query_budget, has_gradients=is_model(source))
-    trainer = DefenceTrainer(task, pixels, settings, model.weights_hash())
+    trainer = DefenceTrainer(task, pixels, settings, identity)
     yield from reported(trainer.run())
     result = RobustifyResult(
         settings=asdict(settings),
         model=None,
         model_name=model.name,
         model_hash=model.weights_hash(),
+        model_identity=identity,
         history=trainer.history,
         queries=task.box.queries,
         variant=settings.variant,

@@ -41,15 +41,21 @@ class SmoothingSettings(_NoiseSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # Unanimous votes bound the share at alpha ** (1 / n), which must pass one half.
-        least = math.floor(-math.log2(self.alpha)) + 1
-        if self.n < least:
+        if self.n < (least := self._least_n()):
             raise InputError(f"With n={self.n} and alpha={self.alpha:g} every image abstains. Use n >= {least}.")
+
+    def _least_n(self) -> int:
+        """The test is two-sided: unanimous votes have a chance of 2 / 2 ** n, which must not pass alpha."""
+        return math.ceil(1 - math.log2(self.alpha))
 
 
 @dataclass(frozen=True, kw_only=True)
 class CertifySettings(SmoothingSettings):
     n0: int = option(100, "Separate copies that pick the class.", low=1, high=10**6)
+
+    def _least_n(self) -> int:
+        """Unanimous votes bound the share at alpha ** (1 / n), which must pass one half."""
+        return math.floor(-math.log2(self.alpha)) + 1
 
 
 @dataclass(frozen=True, kw_only=True)

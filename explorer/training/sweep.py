@@ -63,10 +63,13 @@ def run_sweep(
     test_images = load_images(test_source, model=given, limit=settings.test_count)
     images = without(images, test_images)
     models, swept = {}, sorted(each or 0.0 for each in recipes)
+
+    def identity(weight: float) -> object:
+        return recipes[weight], images.content_hash(), architecture if given is None else given.identity()
+
     for place, weight in enumerate(swept):
         start = partial(run_training, images, recipes[weight], given or architecture, device, exclude)
-        path = checkpoint_path(lambda: (recipes[weight], images.content_hash()))  # noqa: B023 (called at once)
-        training = checkpointed(start, TrainingResult, path)
+        training = checkpointed(start, TrainingResult, checkpoint_path(partial(identity, weight)))
         trained = yield from stage(training, 0.7 * place / len(swept), 0.7 / len(swept))
         models[f"{settings.method}, weight {weight:g}"] = trained.model
     brief = CompareSettings(eps=settings.eps, norm=settings.norm, steps=1, restarts=0, seed=settings.seed)

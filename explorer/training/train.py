@@ -15,7 +15,7 @@ from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
 from explorer.core.pipeline import private_copy
 from explorer.core.progress import Progress, Run, finish
-from explorer.core.resume import check_same_run, checkpointed
+from explorer.core.resume import checkpointed, is_same_run
 from explorer.core.storage import PathLike
 from explorer.training.learner import Learner
 from explorer.training.optimiser import restore_momenta, stored_momenta
@@ -65,6 +65,7 @@ def run_training(
     earlier: TrainingResult | None = None,
 ) -> Run[TrainingResult]:
     images, given = images_to_learn(source, architecture, device)
+    identity = "" if given is None else given.identity()
     images = images if exclude is None else without(images, exclude)
     settings = settings.for_images(images.images.shape[1])
     draws = stream(settings.seed, "training")
@@ -79,6 +80,7 @@ def run_training(
         settings=asdict(settings),
         model=None,
         model_name=model.name,
+        model_identity=identity,
         history=[],
         validation_count=len(validation),
         kept_epoch=0,
@@ -87,8 +89,7 @@ def run_training(
         finished=False,
     )
     learner = Learner(model, training, settings)
-    if earlier is not None:
-        check_same_run(earlier, latest.settings, same_inputs=earlier.start_hash == latest.start_hash)
+    if earlier and is_same_run(earlier, latest.settings, identity, same_inputs=earlier.start_hash == latest.start_hash):
         model.network.load_state_dict(earlier.network_weights())
         restore_momenta(learner.optimiser.parts, earlier.momenta)
         latest = _with_model(earlier, model, about)

@@ -24,6 +24,7 @@ from explorer.causal.groups import Groups
 from explorer.causal.interventions import pixel_mask
 from explorer.causal.settings import DetectorTrialSettings, DetectSettings
 from explorer.core.classifier import Classifier
+from explorer.core.fingerprint import unseen_in
 from explorer.core.progress import Run
 from explorer.data.image_set import ImageSet
 from explorer.plots import cards, causes
@@ -96,11 +97,12 @@ class DetectorSection(RunSection):
 
 
 def _run(model: Classifier, images: ImageSet, others: ImageSet, options: dict[str, Any]) -> Run[DetectorComparison]:
-    return (yield from run_detector_comparison(model, images, others, DetectorTrialSettings.of(**options)))
+    result = yield from run_detector_comparison(model, images, others, DetectorTrialSettings.of(**options))
+    return replace(result, model_identity=model.identity())
 
 
 def _votes(subject: Subject, attack: AttackResult, calibrated: DetectorComparison) -> str:
-    runner = subject.model.runner(attack.images.shape[1:])
+    runner, identity = subject.model.runner_and_identity(attack.images.shape[1:])
     groups, images = Groups(runner, DetectSettings()), torch.cat([attack.clean, attack.images]).to(runner.device)
     whole, alone, scores = (each.cpu() for each in groups.read_all(images))
     masks, rows = pixel_mask(groups.intervention, groups.masks).bool().cpu(), []
@@ -113,10 +115,14 @@ def _votes(subject: Subject, attack: AttackResult, calibrated: DetectorCompariso
         f"Each group is classified alone, by {groups.intervention.name}. Their mean features lie {scores[0]:.1f} from "
         f"the whole clean image's, and {scores[1]:.1f} from the adversarial one's. "
     )
-    if calibrated.model_hash == runner.weights_hash:
+    # A recorded run names the weights alone, which is enough for a network that was built from its file.
+    is_recorded = not calibrated.model_identity and subject.model.blueprint is not None
+    if calibrated.model_identity == identity or (is_recorded and calibrated.model_hash == runner.weights_hash):
         limit = float(calibrated.thresholds[0])
         flagged = [name for name, score in zip(("clean", "adversarial"), scores, strict=True) if score > limit]
         text += f"At a threshold of {limit:.1f}, flagged: {' and '.join(flagged) or 'neither'}."
+    elif unseen := unseen_in(identity):
+        text += f"No threshold is applied: the model depends on {unseen}, which may have changed since the run below."
     else:
         text += "The run below is for another model: run it live for a threshold."
     return "".join(rows) + cards.paragraph(text)

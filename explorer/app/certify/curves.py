@@ -123,7 +123,7 @@ class CurvesSection(Page):
 
 def _sequentially(model: Classifier, images: ImageSet, settings: CertifySettings) -> Run[CertificationResult]:
     start = partial(run_certification, model, images, settings, _decided(settings.sigma))
-    return catalog.resumed(start, CertificationResult, model.weights_hash(), images.content_hash(), settings)
+    return catalog.resumed(start, CertificationResult, images.content_hash(), settings, model=model)
 
 
 def _decided(sigma: float) -> list[float]:

@@ -125,20 +125,20 @@ class TrainSection(Page):
             images = uploads.open_training_set((images_name, self._uploads[images_name]))
         else:
             images = load_for_fitting(workspace.own_images if images_name == YOUR_IMAGES else _DIGITS)
-        identity = written = architecture
+        written, model = architecture, None
         if architecture == _SIDEBAR_MODEL:
-            architecture = workspace.open_model(workspace.view.model)
-            identity, written = architecture.weights_hash(), workspace.model_source(workspace.view.model)
+            architecture = model = workspace.open_model(workspace.view.model)
+            written = workspace.model_source(workspace.view.model)
         elif architecture == _SEARCHED:
-            identity = written = architecture = (
-                workspace.design or cast(SearchResult, catalog.recorded("search-mnist")).design
-            )
+            written = architecture = workspace.design or cast(SearchResult, catalog.recorded("search-mnist")).design
         data = Source("your_images") if images_name == YOUR_IMAGES else images_name
         self._source = Source(
             f"{call('train', data, architecture=written, **options_of(TrainSettings, settings))}.model"
         )
         start = partial(run_training, images, settings, architecture, workspace.view.device, None)
-        result = yield from catalog.resumed(start, TrainingResult, images.content_hash(), identity, settings)
+        result = yield from catalog.resumed(
+            start, TrainingResult, images.content_hash(), written, settings, model=model
+        )
         assert result.model is not None
         result.model.card["data"] = images_name
         return result
