@@ -78,3 +78,18 @@ def test_a_run_that_is_closed_leaves_no_work_behind(client):
 def test_something_else_than_a_client_is_refused():
     with pytest.raises(ex.InputError, match="Dask client or a scheduler's address"):
         ex.evaluate(linear(), pixels(), client=4)
+
+
+def test_workers_answer_for_the_model_as_it_is_here(client, monkeypatch):
+    class Turned(torch.nn.Module):
+        sign = 1
+
+        def forward(self, logits):
+            return self.sign * logits
+
+    model, options = ex.load_model(torch.nn.Sequential(linear(), Turned())), {"sigma": 0.001, "n": 50, "client": client}
+    for Turned.sign in (1, -1):
+        assert torch.equal(ex.certify(model, pixels(), **options).predictions, model(pixels()).argmax(1))
+    monkeypatch.setattr(torch.nn.Flatten, "forward", lambda _, images: -images.flatten(1))
+    with pytest.warns(UserWarning, match="not the same on a worker"):
+        assert torch.equal(ex.certify(model, pixels(), **options).predictions, model(pixels()).argmax(1))

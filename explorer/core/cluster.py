@@ -4,7 +4,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from explorer.core.classifier import Classifier
@@ -23,6 +23,8 @@ class Cluster:
         import cloudpickle
 
         self._client, self._futures = client, []  # type: ignore[var-annotated]
+        self._original = model
+        self._done_here: dict[str, Callable[[], Any]] = {}
         if not client.nthreads():
             warnings.warn("The cluster has no workers yet. The run waits for some.", stacklevel=2)
         # A worker may have no GPU, or another one.
@@ -37,9 +39,12 @@ class Cluster:
 
     def start(self, work: Callable[[Classifier, Any], Any], pieces: Sequence[Any]) -> list[Any]:
         """A future for each `work(model, piece)`, the earlier pieces first."""
-        return [
+        futures = [
             self._submit(_on_a_worker, work, self._model, each, priority=-place) for place, each in enumerate(pieces)
         ]
+        for future, piece in zip(futures, pieces, strict=True):
+            self._done_here[future.key] = partial(work, self._original, piece)
+        return futures
 
     def wait(self, future: Any) -> Generator[float, None, Any]:
         """Yields, so that the run can be cancelled, until the future has its result."""
@@ -50,9 +55,17 @@ class Cluster:
                 wait([future], timeout=_PATIENCE_SECONDS)
             yield 0.0
         try:
-            return future.result()
+            found = future.result()
         except KilledWorker as error:
             raise InputError("Every worker that took these images died. They may be short of memory.") from error
+        if found is not None:
+            return found
+        warnings.warn(
+            "The model is not the same on a worker, so its share is done here. A global, a class attribute, a global "
+            "hook, a file or a library's version differs there. Keep settings and caches on the model itself.",
+            stacklevel=2,
+        )
+        return self._done_here[future.key]()
 
     def cancel(self) -> None:
         self._client.cancel(self._futures)
@@ -88,19 +101,17 @@ def connected(client: Any, model: Classifier) -> Iterator[Cluster | None]:
         yield cluster
 
 
-def _on_a_worker(work: Callable[[Classifier, Any], R], packed_model: bytes, piece: Any) -> R:
-    return work(_unpacked(packed_model), piece)
+def _on_a_worker(work: Callable[[Classifier, Any], R], packed_model: bytes, piece: Any) -> R | None:
+    model = _unpacked(packed_model)
+    return None if model is None else work(model, piece)
 
 
 @lru_cache(maxsize=1)
-def _unpacked(packed_model: bytes) -> Classifier:
-    """Once for each worker, so that its fast path is built once too."""
+def _unpacked(packed_model: bytes) -> Classifier | None:
+    """Once for each worker, so that its fast path is built once too. None if it is not the caller's model here."""
     model, identity = pickle.loads(packed_model)
     # A module that the worker imports for itself does not bring what the caller has changed in it.
     if (here := model.identity()) != identity and not (unseen_in(here) or unseen_in(identity)):
-        raise InputError(
-            "The model is not the same on a worker: a global, a class attribute, a global hook, a file or the version "
-            "of a library differs there. Keep settings on the model itself, or leave out client=."
-        )
+        return None
     model.device = choose_device()
     return model

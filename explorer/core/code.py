@@ -11,6 +11,13 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+# Too large to read through, and not in the habit of keeping a model's settings in globals. Any other package may be
+# the user's own defence, and is read as the user's code is.
+_WELL_KNOWN = frozenset(
+    {"explorer", "torch", "torchvision", "timm", "transformers", "safetensors", "huggingface_hub", "triton"}
+    | {"numpy", "scipy", "pandas", "PIL", "cv2", "sklearn", "skimage", "matplotlib", "tqdm", "typing_extensions"}
+)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -22,6 +29,7 @@ class Reading:
     """For each import inside the function: the module, with any leading dots, and the names taken from it."""
     words: frozenset[str]
     """Its names and its constant strings."""
+    writes_globals: bool
 
 
 @lru_cache(maxsize=8192)
@@ -46,6 +54,7 @@ def read_code(code: CodeType) -> Reading:
         tuple(dict.fromkeys([*map(tuple, chains), *(chain for each in inner for chain in each.chains)])),
         (*imports, *(found for each in inner for found in each.imports)),
         frozenset(code.co_names).union(strings, *(each.words for each in inner)),
+        any(each.opname == "STORE_GLOBAL" for each in steps) or any(each.writes_globals for each in inner),
     )
 
 
@@ -57,7 +66,7 @@ def _constant(value: Any) -> Any:
 
 
 def library_of(thing: type | FunctionType | ModuleType) -> str | None:
-    """The installed file that defines it, or the name of a built-in module. None for the user's own code."""
+    """The file of a well-known or compiled library that defines it, or a built-in module's name. Otherwise None."""
     if isinstance(thing, FunctionType):
         # Not by its `__module__`, which a decorator copies from the function that it wraps.
         names = thing.__globals__
@@ -70,19 +79,25 @@ def library_of(thing: type | FunctionType | ModuleType) -> str | None:
 
 @cache
 def _library(module: str, file: str | None) -> str | None:
-    if file is not None and Path(file).is_absolute():
-        return file if any(Path(file).resolve().is_relative_to(each) for each in _library_folders()) else None
-    # Compiled parts of a package have no file of their own.
     package = module.partition(".")[0]
+    if file is not None and Path(file).is_absolute():
+        is_known = package in _WELL_KNOWN or package in sys.stdlib_module_names or not file.endswith(".py")
+        return file if is_known and is_installed(file) else None
+    # Compiled parts of a package have no file of their own.
     if package in sys.builtin_module_names or package.startswith("pybind11"):
         return module
     return module if package != module and package in sys.modules and library_of(sys.modules[package]) else None
 
 
+def is_installed(file: str) -> bool:
+    return any(Path(file).resolve().is_relative_to(each) for each in _library_folders())
+
+
 @cache
 def _library_folders() -> list[Path]:
-    installed = [sysconfig.get_path(each) for each in ("stdlib", "platstdlib", "purelib", "platlib")]
-    folders = [*installed, *site.getsitepackages(), site.getusersitepackages(), Path(__file__).parents[1]]
+    folders = [sysconfig.get_path(each) for each in ("stdlib", "platstdlib", "purelib", "platlib")]
+    folders += [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parents[1])]
+    # On Windows the prefix is listed too, and a project may lie within it.
     return [Path(each).resolve() for each in folders if Path(each) != Path(sys.prefix)]
 
 

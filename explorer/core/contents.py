@@ -1,5 +1,7 @@
 """What an object is made of, one level down: all that could decide what a model or a function returns."""
 
+import builtins
+import copyreg
 import io
 import os
 import random
@@ -30,7 +32,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from explorer.core.code import library_of, read_code, release
+from explorer.core.code import is_installed, library_of, read_code, release
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, torch.dtype, torch.device, torch.Size, range})
 
@@ -43,6 +45,7 @@ _BOOKKEEPING = frozenset(
     {"__dict__", "__weakref__", "__doc__", "__module__", "__slotnames__", "_abc_impl", "__abstractmethods__"}
     | {"__annotations__", "__annotate_func__", "__annotations_cache__", "__firstlineno__", "__static_attributes__"}
     | {"__orig_bases__", "__parameters__", "__dataclass_fields__", "__dataclass_params__", "__hash__"}
+    | {"___needs_generation_tag_patch"}  # torch.compile leaves it on nn.Module.
 )
 _DESCRIPTORS = (
     GetSetDescriptorType | MemberDescriptorType | MethodDescriptorType | ClassMethodDescriptorType
@@ -131,21 +134,22 @@ def _hooks(tables: dict[str, dict[int, Any]]) -> dict[str, Any]:
 
 
 def _torchscript(compiled: Any) -> list[bytes]:
-    """Its code, constants and attributes as it would save them, less the numbers that tell classes' names apart."""
+    """Its code, constants and attributes, as it would save them."""
     with zipfile.ZipFile(io.BytesIO(compiled.save_to_buffer())) as archive:
         kept = [name for name in archive.namelist() if not name.endswith(("debug_pkl", "serialization_id"))]
-        return [
-            re.sub(rb"___torch_mangle_\d+[.\n]?|(?<=__torch__)[.\n]", b"", archive.read(name))
-            if name.endswith((".py", ".pkl"))
-            else archive.read(name)
-            for name in kept
-        ]
+        return [_constants_sorted(archive.read(name)) if name.endswith(".py") else archive.read(name) for name in kept]
+
+
+def _constants_sorted(source: bytes) -> bytes:
+    """TorchScript lists them in the order of a set."""
+    return re.sub(rb"(?m)(^  \w+ : Final\[.*\n)+", lambda run: b"".join(sorted(run[0].splitlines(True))), source)
 
 
 def _object_contents(thing: Any) -> list[Any]:
     kind = type(thing)
     if isinstance(thing, np.ndarray) and kind.__reduce__ is np.ndarray.__reduce__:
-        return [str(thing.dtype), thing.shape, thing.tolist() if thing.dtype.hasobject else thing.tobytes()]
+        values = thing.tolist() if thing.dtype.hasobject else thing.tobytes()
+        return [str(thing.dtype), thing.shape, values, _attributes(thing)]
     if isinstance(thing, MethodType):
         return [thing.__func__, thing.__self__]
     if isinstance(thing, BuiltinFunctionType):
@@ -188,7 +192,8 @@ def _is_pure_python(kind: type) -> bool:
 
 
 def _as_pickled(thing: Any) -> list[Any]:
-    reduced = thing.__reduce_ex__(4)
+    reducer = copyreg.dispatch_table.get(type(thing))
+    reduced = reducer(thing) if reducer else thing.__reduce_ex__(4)
     if isinstance(reduced, str):
         return [reduced, _attributes(thing).get("__wrapped__")]
     parts = [list(each) if place > 2 and isinstance(each, Iterator) else each for place, each in enumerate(reduced)]
@@ -243,7 +248,7 @@ def _held_by(cell: Any) -> list[Any]:
 
 def _resolved(function: FunctionType, chain: tuple[str, ...]) -> Any:
     """Through modules only. Of any other object, all is taken."""
-    found = function.__globals__.get(chain[0], function.__builtins__.get(chain[0]))
+    found = function.__globals__.get(chain[0], vars(builtins).get(chain[0]))
     for name in chain[1:]:
         if not issubclass(type(found), ModuleType):
             break
@@ -254,15 +259,16 @@ def _resolved(function: FunctionType, chain: tuple[str, ...]) -> Any:
 def _imported(function: FunctionType, name: str, taken: tuple[str, ...]) -> Any:
     name = resolve_name(name, function.__globals__.get("__package__"))
     package = name.partition(".")[0]
-    if (top := sys.modules.get(package)) is None:
-        # Only to see where it lies: importing would run code that the model may never reach.
-        spec, top = find_spec(package), ModuleType(package)
-        top.__file__ = spec and (spec.origin or "")
-    if library_of(top) or (package not in sys.modules and top.__file__ is None):
+    top, module = sys.modules.get(package), sys.modules.get(name)
+    if top is not None and library_of(top):
         return _within_reach(name)
-    if (module := sys.modules.get(name)) is None or not all(hasattr(module, each) for each in taken):
-        raise Unseen(f"{name}, which {function.__name__} has yet to import")
-    return [getattr(module, each) for each in taken] or [top, module]
+    if module is not None and all(hasattr(module, each) for each in taken):
+        return [getattr(module, each) for each in taken] or [top, module]
+    # Only to see where it lies: importing would run code that the model may never reach.
+    spec = find_spec(package)
+    if spec is None or (spec.origin and (not spec.has_location or is_installed(spec.origin))):
+        return _within_reach(name)
+    raise Unseen(f"{name}, which {function.__name__} has yet to import")
 
 
 def _is_setting(value: Any) -> bool:
