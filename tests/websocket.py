@@ -9,15 +9,16 @@ from tornado.websocket import websocket_connect
 
 
 class Visit:
-    async def open(self, url, headers=None):
-        """Start a session, without ever asking for the page, and return its document as text."""
+    async def open(self, url, headers=None, token=None):
+        """Join the token's session, or start one without ever asking for the page, and return its document as text."""
         origin = {"Origin": f"http://{urlsplit(url).netloc}"}
         request = HTTPRequest(url.replace("http", "ws") + "/ws", headers=origin | (headers or {}), request_timeout=120)
         self.socket = await websocket_connect(
-            request, subprotocols=["bokeh", generate_jwt_token(generate_session_id())]
+            request, subprotocols=["bokeh", token or generate_jwt_token(generate_session_id())]
         )
         for _ in range(3):
-            await self.socket.read_message()
+            if await self.socket.read_message() is None:
+                raise ConnectionRefusedError("The server closed the websocket.")
         await self._send("PULL-DOC-REQ", {})
         self.document = await self.until('"doc"')
         return self.document

@@ -6,11 +6,14 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from bokeh.util.token import get_session_id
+from panel.io.state import set_curdoc
 from tornado.web import HTTPError
 
-from explorer.app.access import REFUSAL, is_allowed, refusal
+from explorer.app.access import REFUSAL, is_allowed, is_direct, refusal
+from explorer.app.visitor import current_visitor
 from explorer.core.errors import InputError
 from explorer.core.flags import IMAGE_FLAGS, MODEL_FLAGS, add_launch_flags, take
 
@@ -19,11 +22,15 @@ if TYPE_CHECKING:
 
 
 class Hooks:
+    _server: ClassVar[Any] = None
+    """Shared, as Bokeh makes one instance for the server's start and another for its requests."""
+
     def __init__(self, arguments: Sequence[str]) -> None:
         self.arguments = tuple(arguments)
 
     def on_server_loaded(self, server_context: Any) -> None:
         """Pay for imports and first calls now, and not while the first visitor waits."""
+        Hooks._server = server_context
         _unshadow_the_users_modules()
         try:
             _new_dashboard(self.arguments).workspace.wait()
@@ -34,11 +41,22 @@ class Hooks:
         gc.freeze()
 
     def process_request(self, request: Any) -> dict[str, Any]:
-        # An error would leave a websocket hanging; `open_page` turns those away.
-        is_websocket = request.headers.get("Upgrade", "").lower() == "websocket"
-        if not is_websocket and not is_allowed(request.remote_ip, self.arguments):
-            raise HTTPError(403, reason=REFUSAL)
+        if request.headers.get("Upgrade", "").lower() != "websocket":
+            if not is_allowed(request, self.arguments):
+                raise HTTPError(403, reason=REFUSAL)
+        # An error would leave a websocket hanging. `open_page` turns away those that start a session.
+        elif not is_direct(request) and (session := self._joined_by(request)) is not None:
+            # The page may have passed for local, through a proxy that marks only its websockets.
+            with set_curdoc(session.document):
+                current_visitor().is_local = False
+            if not is_allowed(request, self.arguments):
+                request.server_connection.stream.close()
         return {}
+
+    def _joined_by(self, websocket: Any) -> Any:
+        """The session that its token names, if that is open already."""
+        token = websocket.headers.get("Sec-WebSocket-Protocol", "").rpartition(",")[2].strip()
+        return next((each for each in self._server.sessions if token and each.id == get_session_id(token)), None)
 
 
 def open_page() -> None:
