@@ -18,8 +18,9 @@ from explorer.core.ball import Ball
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
 from explorer.core.progress import Progress, Run, finish, stage
-from explorer.data.inputs import Inputs, open_inputs
+from explorer.data.inputs import Inputs
 from explorer.models.load import ModelSource, load_model
+from explorer.training.common_task import open_for_all
 from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import CompareSettings
 
@@ -33,7 +34,8 @@ def compare_defences(
     """Accuracy when clean, and under weak PGD, targeted PGD, a transferred attack and `evaluate`.
 
     Args:
-        models: A list, or a dictionary that names them. They must share their classes and image size.
+        models: A list, or a dictionary that names them. They must share their image size and their classes,
+            which they may name in different orders. One without names takes the labels of those that have them.
         surrogate: Where transferred attacks are made. By default the first model, and for that one the second.
         options: The fields of `CompareSettings`, such as `eps` and `norm`.
     """
@@ -44,31 +46,30 @@ def run_comparison(
     sources: Models, images: Any, settings: CompareSettings, surrogate: ModelSource | None = None
 ) -> Run[DefenceComparison]:
     models = _named(sources)
-    first = open_inputs(models[0], images)
+    given = None if surrogate is None else load_model(surrogate)
+    subjects, stand_in = open_for_all(models, images, given)
+    first = subjects[0]
     settings = settings.for_images(first.runner.shape[0])
-    subjects = [first, *(open_inputs(model, first.images) for model in models[1:])]
-    if any(each.runner.class_count != first.runner.class_count for each in subjects):
-        raise InputError("Models are compared on one task, and these differ in their number of classes.")
     rows: list[dict[str, Any]] = []
 
     def so_far(count: int) -> DefenceComparison:
         columns = {name: [row[name] for row in rows[:count]] for name in rows[0]}
         warnings = [f"{row['models']}: {each}" for row in rows[:count] for each in row["warnings"]]
+        named = next((row for row, model in zip(rows[:count], models, strict=False) if model.given_classes), rows[0])
         return DefenceComparison(
             settings=asdict(settings),
             labelled=first.images.labels is not None and not first.images.labels_predicted,
             **{name: torch.stack(each) if isinstance(each[0], Tensor) else each for name, each in columns.items()}  # type: ignore[arg-type]
-            | {"warnings": warnings, "landscape_label": rows[0]["landscape_label"]},
+            | {"warnings": warnings, "landscape_label": named["landscape_label"]},
         )
 
     transferred: dict[int, AttackResult] = {}
-    given = None if surrogate is None else load_model(surrogate)
     for place, inputs in enumerate(subjects):
         step = partial(stage, total=len(subjects), so_far=partial(so_far, place) if place else None)
-        source = given or next((each for each in models if each is not inputs.model), None)
+        source = stand_in or next((each for each in subjects if each is not inputs), None)
         if source is not None and id(source) not in transferred:
             strong = AttackSettings(eps=settings.eps, norm=settings.norm, seed=settings.seed)
-            transferred[id(source)] = yield from step(run_attack(source, first.images, strong), place, 0.05)
+            transferred[id(source)] = yield from step(run_attack(source.model, source.images, strong), place, 0.05)
         rows.append((yield from step(_measure(inputs, settings, transferred.get(id(source))), place + 0.05, 0.95)))
     return so_far(len(rows))
 

@@ -1,8 +1,11 @@
+from itertools import permutations
+
 import pytest
 import torch
 
 import explorer as ex
-from tests.known import Wrapped, boundary_distance, linear, pixels
+from explorer.cli import main
+from tests.known import Wrapped, boundary_distance, linear, pixels, write_pictures
 from tests.training.test_train import two_cues
 
 
@@ -50,3 +53,57 @@ def test_a_sweep_squeezes_the_logits_as_its_weight_grows():
 def test_models_of_different_tasks_are_refused():
     with pytest.raises(ex.InputError, match="number of classes"):
         ex.compare_defences([linear(2), linear(3)], pixels())
+
+
+PETS, QUICK = ["cat", "dog", "eel"], {"eps": 0.004, "steps": 1, "restarts": 0}
+
+
+def pets():
+    """One classifier three times: with names, without, and with its outputs and names in another order."""
+    moved = Wrapped(linear(3), after=lambda logits: logits[:, [2, 0, 1]])
+    return {
+        "named": ex.load_model(linear(3), classes=PETS),
+        "bare": linear(3),
+        "moved": ex.load_model(moved, classes=["eel", "cat", "dog"]),
+    }
+
+
+@pytest.mark.parametrize("pair", [*permutations(["named", "bare"]), *permutations(["named", "moved"])], ids=str)
+@pytest.mark.parametrize("numbered", [False, True])
+def test_one_classifier_gets_one_row_whatever_its_names_and_place(pair, numbered):
+    right = torch.arange(20) % 4 > 0
+    labels = (linear(3)(pixels(20)).argmax(1) + ~right) % 3
+    images = ex.load_images(
+        pixels(20), labels=[PETS[each] for each in labels], model=pets()["named"] if numbered else None
+    )
+    result = ex.compare_defences({name: pets()[name] for name in pair}, images, **QUICK)
+    survivors, safe = result.survivors(), right & (boundary_distance(linear(3), pixels(20), "linf") > 0.004)
+    assert 0 < safe.sum() < right.sum()
+    assert torch.equal(survivors["Clean"], right.expand(2, -1))
+    assert torch.equal(survivors["evaluate"], safe.expand(2, -1))
+    assert torch.equal(survivors["Transfer"][0], survivors["Transfer"][1])
+    assert survivors["Transfer"][0].sum() < right.sum()
+    assert (result.labelled, result.landscape_label) == (True, PETS[labels[0]])
+
+
+def test_labels_that_could_mean_two_things_are_refused():
+    named, bare, moved = pets().values()
+    images = ex.load_images(pixels(3), labels=PETS, model=named)
+    with pytest.raises(ex.InputError, match="only numbers"):
+        ex.compare_defences([named, moved], ex.load_images(pixels(3), labels=[0, 1, 2]))
+    with pytest.raises(ex.InputError, match="names none"):
+        ex.compare_defences([bare, named, moved], images)
+    with pytest.raises(ex.InputError, match="lacks classes"):
+        ex.compare_defences([named, ex.load_model(linear(3), classes=["dog", "fox", "gnu"])], images)
+
+
+def test_the_command_reads_class_folders_for_the_model_that_names_them(tmp_path):
+    named = ex.load_model("cifar10-standard")
+    bare, output = str(named.but(classes=None).save(tmp_path / "bare.safetensors")), str(tmp_path / "table")
+    folder = str(write_pictures(tmp_path / "set", "truck/a.png", "frog/b.png", "bird/c.png"))
+    images = ex.load_images(folder, model=named)
+    right = named(images.images).argmax(1) == images.labels
+    assert not right.all()
+    for models in permutations([bare, "cifar10-standard"]):
+        assert main(["compare-defences", *models, folder, "--steps", "1", "--restarts", "0", "--output", output]) == 0
+        assert torch.equal(ex.load_result(output).survivors()["Clean"], right.expand(2, -1))
