@@ -1,6 +1,7 @@
 """Two ways to take patches away from an image: remove their tokens, or paint over them."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Protocol
 
 import torch
@@ -9,7 +10,11 @@ from torch.nn import functional as F
 
 from explorer.core.errors import InputError
 from explorer.core.runner import Runner
+from explorer.core.tap import tapped
 from explorer.models.tokens import PatchTokens, find_patch_tokens
+
+# Values in a batch of whole sequences, of which only the head makes anything.
+_HEAD_BATCH_VALUES = 1 << 23
 
 
 class Intervention(Protocol):
@@ -33,6 +38,21 @@ class TokenRemoval:
     def __init__(self, runner: Runner, tokens: PatchTokens) -> None:
         self.runner, self.tokens, self.patch_size = runner, tokens, tokens.patch_size
         self.grid = tokens.grid(runner.shape)
+        self.pools_patches = self._reads_patches()
+
+    def _reads_patches(self) -> bool:
+        """Tried, and not read from the ViT's settings, since a user's own head may pool what the ViT's would not."""
+
+        def spoil(_: Tensor, tokens: Tensor) -> Tensor:
+            return F.pad(tokens[:, : self.tokens.prefix_count], (0, 0, 0, 1), value=math.nan)
+
+        grey = torch.full((1, *self.runner.shape), 0.5, device=self.runner.device)
+        one_patch = grey.new_zeros(1, 1, dtype=torch.long)
+        with torch.no_grad(), self.tokens.keeping(one_patch), tapped(self.tokens.last_block, spoil):
+            return bool(self.runner(grey).isnan().any())
+
+    def _skipping_unread(self, patch_count: int) -> AbstractContextManager[None]:
+        return nullcontext() if self.pools_patches else self.tokens.skipping_unread(patch_count)
 
     def logits(self, images: Tensor, visible: Tensor) -> Tensor:
         counts = visible.sum(1)
@@ -41,14 +61,38 @@ class TokenRemoval:
         for count in counts.unique().tolist():
             rows = counts == count
             kept = visible[rows].nonzero()[:, 1].view(int(rows.sum()), count)
-            with self.tokens.keeping(kept), self.tokens.skipping_unread(count):
+            with self.tokens.keeping(kept), self._skipping_unread(count):
                 logits[rows] = self.runner(images if len(images) == 1 else images[rows])
         return logits
 
     def softened(self, image: Tensor) -> tuple[Tensor, Tensor]:
         log_weights = image.new_zeros(math.prod(self.grid), requires_grad=True)
-        with self.tokens.weighting(log_weights), self.tokens.skipping_unread(len(log_weights)):
+        with self.tokens.weighting(log_weights), self._skipping_unread(len(log_weights)):
             return self.runner(image), log_weights
+
+    def left_out_of_pooling(self, image: Tensor, visible: Tensor) -> Tensor:
+        """One image's logits when the blocks see it whole and the head only the visible patches, for each row.
+
+        Whatever the pooling is, it is run and not differentiated: a maximum's gradient says nothing of the runner-up.
+        """
+        outputs: list[Tensor] = []
+        with torch.no_grad():
+            with tapped(self.tokens.last_block, lambda _, output: outputs.append(output[0].clone())):
+                whole = self.runner(image)
+            tokens, kept = outputs[-1], F.pad(visible, (self.tokens.prefix_count, 0), value=True)
+
+            def head(rows: Tensor) -> Tensor:
+                with self.tokens.ending_with(tokens[rows.nonzero()[:, 1].view(len(rows), -1)]):
+                    return self.runner(image)
+
+            drift = (head(torch.ones_like(kept[:1])) - whole).abs().max()
+            if drift > 1e-2 * whole.abs().max() and not self.runner.is_random:
+                raise InputError("This ViT's head reads more than its last block, so only exact=True works on it.")
+            logits, counts = whole.new_empty(len(kept), whole.shape[1]), kept.sum(1)
+            for count in counts.unique():
+                batches = kept[counts == count].split(max(1, _HEAD_BATCH_VALUES // tokens.numel()))
+                logits[counts == count] = torch.cat([head(each) for each in batches])
+        return logits
 
 
 class Occlusion:
@@ -92,7 +136,11 @@ def choose_intervention(runner: Runner, patch_size: int | None = None) -> Interv
         raise InputError(f"This ViT's patches are {tokens.patch_size[0]} pixels wide. Use region to remove several.")
     shorter = min(runner.shape[1:])
     side = patch_size or max(1, min(max(4, shorter // 14), shorter // 2))
-    chosen = Occlusion(runner, side) if tokens is None else TokenRemoval(runner, tokens)
+    chosen: Intervention = Occlusion(runner, side)
+    if tokens is not None:
+        # A head that lays the tokens out as a grid cannot do without one, and fails on the trial with a single patch.
+        with suppress(RuntimeError):
+            chosen = TokenRemoval(runner, tokens)
     if math.prod(chosen.grid) < 2:
         raise InputError("The image must hold at least two patches. Use a smaller patch_size.")
     return chosen

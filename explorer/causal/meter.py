@@ -51,5 +51,11 @@ class EffectMeter:
     def first_order(self, image: Tensor, explained: Tensor) -> Tensor:
         with torch.enable_grad(), full_precision(image.device):
             logits, patches = self.intervention.softened(image)
-            slopes = input_gradient(self._score(logits, explained), patches)
-        return slopes.new_zeros(len(self.regions)).index_add_(0, self.region_of_patch, slopes)
+            score = self._score(logits, explained)
+            slopes = input_gradient(score, patches)
+            effects = slopes.new_zeros(len(self.regions)).index_add_(0, self.region_of_patch, slopes)
+            # The gradient has what a patch does to the other tokens. A head that pools also loses the token itself.
+            if isinstance(self.intervention, TokenRemoval) and self.intervention.pools_patches:
+                without = self.intervention.left_out_of_pooling(image, self.region_of_patch != self.regions[:, None])
+                effects += score.detach() - self._score(without, explained)
+        return effects

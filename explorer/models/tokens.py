@@ -23,8 +23,9 @@ class PatchTokens:
     prefix_count: int
     """Class, distillation and register tokens, which always stay."""
     patch_size: tuple[int, int]
+    last_block: nn.Module
     last_mlp: nn.Module | None
-    """The last block's, if the classifier reads nothing but the prefix tokens from that block."""
+    """The last block's, if it works on each token alone."""
 
     def grid(self, shape: Sequence[int]) -> tuple[int, int]:
         return shape[-2] // self.patch_size[0], shape[-1] // self.patch_size[1]
@@ -41,7 +42,7 @@ class PatchTokens:
 
     @contextmanager
     def skipping_unread(self, patch_count: int) -> Iterator[None]:
-        """Leave out the last MLP's work on the patch tokens, whose outputs nothing reads."""
+        """Leave out the last MLP's work on the patch tokens. Only for a network that reads none of them."""
         if self.last_mlp is None:
             yield
             return
@@ -54,10 +55,21 @@ class PatchTokens:
     @contextmanager
     def weighting(self, log_weights: Tensor) -> Iterator[None]:
         """Scale the attention that each patch receives, in every block. A weight of 0 equals its removal."""
-        with _KeyWeights(F.pad(log_weights, (self.prefix_count, 0))) as weights:
+        weights = _KeyWeights(F.pad(log_weights, (self.prefix_count, 0)))
+        # Attention that pools the tokens is left alone: `ending_with` answers for every kind of pooling.
+        with weights, tapped(self.last_block, lambda *_: weights.stop()):
             yield
         if not weights.were_used:
             raise InputError("This ViT's blocks have their own kind of attention, so only exact=True works on it.")
+
+    @contextmanager
+    def ending_with(self, tokens: Tensor) -> Iterator[None]:
+        """Run what follows the last block on these sequences. The blocks get one patch, and so cost next to nothing."""
+        with (
+            self.keeping(tokens.new_zeros(1, 1, dtype=torch.long)),
+            tapped(self.last_block, lambda *_: tokens),
+        ):
+            yield
 
 
 class _KeyWeights(TorchFunctionMode):
@@ -66,9 +78,15 @@ class _KeyWeights(TorchFunctionMode):
     def __init__(self, log_weights: Tensor) -> None:
         super().__init__()
         self.log_weights, self.were_used = log_weights, False
+        self._has_stopped = False
+
+    def stop(self) -> None:
+        self._has_stopped = True
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs, count = getattr(function, "__name__", ""), kwargs or {}, len(self.log_weights)
+        if self._has_stopped:
+            return function(*args, **kwargs)
         if name == "softmax" and args[0].ndim == 4 and args[0].shape[-1] == count:
             args = args[0] + self.log_weights, *args[1:]
         elif name == "scaled_dot_product_attention" and len(args) == 3 and args[1].shape[-2] == count:
@@ -101,22 +119,22 @@ def _of_timm(vit: Any) -> PatchTokens | None:
     # A convolutional stem spreads each patch over its neighbours' tokens.
     if type(vit.patch_embed) is not PatchEmbed or vit.patch_embed.dynamic_img_pad:
         return None
-    reads_prefix = vit.global_pool == "token" and isinstance(vit.head, nn.Linear) and type(vit.blocks[-1]) is Block
-    return PatchTokens(
-        vit.norm_pre, vit.num_prefix_tokens, vit.patch_embed.patch_size, vit.blocks[-1].mlp if reads_prefix else None
-    )
+    last = vit.blocks[-1]
+    mlp = last.mlp if type(last) is Block else None
+    return PatchTokens(vit.norm_pre, vit.num_prefix_tokens, vit.patch_embed.patch_size, last, mlp)
 
 
 def _of_torchvision(vit: Any) -> PatchTokens | None:
     if not isinstance(vit.conv_proj, nn.Conv2d):
         return None
-    return PatchTokens(vit.encoder.dropout, 1, (vit.patch_size, vit.patch_size), vit.encoder.layers[-1].mlp)
+    last = vit.encoder.layers[-1]
+    return PatchTokens(vit.encoder.dropout, 1, (vit.patch_size, vit.patch_size), last, last.mlp)
 
 
 def _of_hugging_face(classifier: Any) -> PatchTokens:
     embeddings = classifier.vit.embeddings
-    mlps = [layer for name, layer in classifier.vit.named_modules() if name.endswith(".mlp")]
-    return PatchTokens(embeddings, 1, tuple(embeddings.patch_embeddings.patch_size), mlps[-1] if mlps else None)
+    last = [each for each in classifier.vit.modules() if type(each).__name__ == "ViTLayer"][-1]
+    return PatchTokens(embeddings, 1, tuple(embeddings.patch_embeddings.patch_size), last, getattr(last, "mlp", None))
 
 
 _FAMILIES = (

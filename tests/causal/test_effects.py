@@ -47,6 +47,55 @@ def test_the_first_order_map_ranks_patches_like_the_exact_one():
     assert spearmanr(exact.flatten(), estimate.flatten()).statistic > 0.9
 
 
+class OwnPooling(torch.nn.Module):
+    """Its ViT is set to read the class token, and it pools the patches all the same."""
+
+    def __init__(self):
+        super().__init__()
+        self.vit = tiny_vit()
+
+    def forward(self, images):
+        return self.vit.head(self.vit.forward_features(images)[:, 1:].logsumexp(1))
+
+
+POOLINGS = [
+    {"global_pool": "avg"},
+    {"global_pool": "avg", "fc_norm": False, "reg_tokens": 2},
+    {"global_pool": "avg", "class_token": False},
+    {"global_pool": "max"},
+    {"global_pool": "avgmax"},
+    {"global_pool": "map"},
+    {"global_pool": "map", "class_token": False},
+    None,
+]
+
+
+@pytest.mark.parametrize("options", POOLINGS, ids=str)
+def test_the_estimate_follows_the_pooling(options):
+    model = OwnPooling() if options is None else tiny_vit(**options)
+    exact, estimate = (ex.causal_effects(model, pixels(3), exact=each).effects for each in (True, False))
+    assert (estimate - exact).norm() < 0.15 * exact.norm()
+    # Without attention in the blocks a patch acts through the pooling alone, and nothing is left to estimate.
+    for block in getattr(model, "vit", model).blocks:
+        torch.nn.init.zeros_(block.attn.proj.weight)
+    exact, estimate = (ex.causal_effects(model, pixels(1), exact=each, region=3).effects for each in (True, False))
+    assert exact.abs().max() > 0.001
+    assert torch.allclose(estimate, exact, atol=1e-5)
+
+
+def test_a_head_that_pools_by_itself_gets_the_whole_last_block():
+    model, image = OwnPooling(), pixels(1)
+    tokens = model.vit._pos_embed(model.vit.patch_embed(image))
+    outputs = [model.vit.norm(model.vit.blocks(tokens[:, torch.arange(17) != each])) for each in (-1, *range(1, 17))]
+    odds = log_odds(torch.cat([model.vit.head(each[:, 1:].logsumexp(1)) for each in outputs]), torch.zeros(17).long())
+    assert torch.allclose(ex.causal_effects(model, image, explain=0).effects.flatten(), odds[0] - odds[1:], atol=1e-5)
+
+
+def test_a_head_that_needs_every_token_gets_occlusion():
+    model = torch.nn.Sequential(tiny_vit(global_pool=""), torch.nn.Flatten(), torch.nn.Linear(17 * 3, 3))
+    assert ex.causal_effects(model, pixels(1), exact=False).intervention == "occlusion"
+
+
 def test_the_explained_class_follows_the_option():
     images = ex.load_images(pixels(), labels=[1, 0, 1, 0, 1, 0])
     assert torch.equal(ex.causal_effects(linear(), images).explained, linear()(pixels()).argmax(1))
