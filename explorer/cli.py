@@ -3,7 +3,9 @@
 import argparse
 import runpy
 import shlex
+import signal
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,40 +13,56 @@ from typing import Any
 import explorer as ex
 from explorer.core.errors import InputError
 from explorer.core.flags import IMAGE_FLAGS, IMAGES_HELP, MODEL_FLAGS, add_flags, add_launch_flags, take
-from explorer.core.options import TABLE_SUFFIXES, Settings, figure_format
-from explorer.verbs import VERBS, Verb
+from explorer.core.options import TABLE_SUFFIXES, Settings
+from explorer.delivery import Delivery
+from explorer.verbs import SHOW, VERBS, Verb
 
 _REPORT_FLAGS = {
     "html": {"help": "Also write the result as one page that opens offline."},
     "figure": {"help": "Also write its figure, as .svg or .png."},
 }
-_WRITERS = {
-    "log": "write_log",
-    "write_architecture": "write_architecture",
-    "html": "save_html",
-    "figure": "save_figure",
-}
+# As shells report a program that Ctrl-C ended.
+_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     given = vars(_parser().parse_args(words))
-    verb = given.pop("verb")
-    if verb == "serve":
-        return _serve(**given)
+    name, delivery = given.pop("verb"), None
+    verb = VERBS.get(name, SHOW)
     try:
-        exports = {each: given.pop(each) for each in _WRITERS if each in given}
-        if "figure" in exports:
-            figure_format(exports["figure"])
-        if verb == "show":
-            print(result := ex.load_result(given["result"]))
-            _export(result, exports)
+        if name == "serve":
+            return _serve(**given)
+        # Bad options and paths are refused before hours of work.
+        verb.settings.of(**{each: given[each] for each in given.keys() & verb.settings.options().keys()})
+        _import_torch()
+        delivery = Delivery(verb, given)
+        if verb is SHOW:
+            delivery.write(ex.load_result(given["result"]))
         else:
-            _run(verb, given, exports, words)
+            _run(name, given, delivery, words)
     except InputError as error:
-        print(f"explorer {verb}: {error}", file=sys.stderr)
+        print(f"explorer {name}: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        advice = " The same command goes on from where it stopped." if delivery and delivery.can_resume() else ""
+        print(f"explorer {name}: interrupted.{advice}", file=sys.stderr)
+        return _INTERRUPTED
     return 0
+
+
+def _import_torch() -> None:
+    """With Ctrl-C put off until it has loaded: torch swallows one that comes while it imports NumPy."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    presses = []
+    handler = signal.signal(signal.SIGINT, lambda *_: presses.append(True))
+    try:
+        import torch  # noqa: F401
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if presses:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=int, default=5006)
     serve.add_argument("--show", action="store_true", help="Open a browser.")
     add_launch_flags(serve)
-    show = verbs.add_parser("show", help="Print a saved result, and write it as a page or a figure.")
+    show = verbs.add_parser("show", help=SHOW.summary)
     show.add_argument("result", help="A saved result, or a certification log.")
     add_flags(show, _REPORT_FLAGS)
     for name, verb in VERBS.items():
@@ -64,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("images", help=IMAGES_HELP)
         add_flags(each, (MODEL_FLAGS if verb.takes_one_model else {}) | IMAGE_FLAGS)
         each.add_argument("--device", help="cuda, mps or cpu.")
-        each.add_argument("--output", required=verb.makes_model, help="The file to save to.")
+        each.add_argument("--output", required=verb.makes is not None, help="The file to save to.")
         add_flags(each, {} if name == "fit-reverser" else _REPORT_FLAGS)
         for flag, declared in verb.arguments.items():
             each.add_argument(flag, **declared)
@@ -82,34 +100,22 @@ def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
             parser.add_argument(flag, choices=option.choices or None, help=text)
 
 
-def _run(name: str, given: dict[str, Any], exports: dict[str, str], words: list[str]) -> None:
-    verb = VERBS[name]
-    # Bad options and paths are refused before torch loads, and before hours of work.
-    verb.settings.of(**{each: given[each] for each in given.keys() & verb.settings.options().keys()})
-    output, numbers_only = given.pop("output", None), given.pop("numbers_only", False)
-    if output is not None and Path(output).is_dir():
-        raise InputError(f"{output} is a folder. Give --output the name of a file.")
+def _run(name: str, given: dict[str, Any], delivery: Delivery, words: list[str]) -> None:
     from explorer.core.journal import journalling
+    from explorer.core.progress import noting_interruptions
 
-    unfinished = None if output is None else Path(f"{output}.unfinished").expanduser()
-    if unfinished is not None and verb.resumes:
-        given["checkpoint"] = unfinished
-    # These two write or read whole folders, of which a journal knows nothing.
-    keeps_journal = not verb.resumes and name not in ("export", "load-adversarial")
-    with journalling(unfinished if keeps_journal else None, _fingerprint(words, output)):
-        result = _compute(name, given, shlex.join(["explorer", *words]))
-        print(result)
-        if output is not None:
-            print(f"Saved {(result.without_images() if numbers_only else result).save(output)}")
-    _export(result, exports)
-    if "checkpoint" in given and result.finished:
+    keeps, unfinished = delivery.verb.keeps, delivery.unfinished
+    if unfinished is not None and keeps == "checkpoint":
+        given["checkpoint"] = Path(unfinished).expanduser()
+    # The work so far stays until every file is written.
+    with journalling(unfinished if keeps == "journal" else None, (words, delivery.fingerprint())):
+        with noting_interruptions() as interrupted:
+            result = _compute(name, given, shlex.join(["explorer", *words]))
+        delivery.write(result, is_part=bool(interrupted))
+    if interrupted:
+        raise KeyboardInterrupt
+    if "checkpoint" in given:
         given["checkpoint"].unlink()
-
-
-def _fingerprint(words: list[str], output: str | None) -> object:
-    """Changes with the command, and with the files that it names: as FILE, --flag=FILE or FILE:CLASS."""
-    named = {part for word in words for part in (word, word.rpartition("=")[2], word.rpartition(":")[0])} - {output}
-    return words, [Path(each).stat().st_mtime_ns for each in sorted(named) if Path(each).is_file()]
 
 
 def _compute(name: str, given: dict[str, Any], command: str) -> Any:
@@ -135,11 +141,6 @@ def _compute(name: str, given: dict[str, Any], command: str) -> Any:
     return result
 
 
-def _export(result: Any, exports: dict[str, str]) -> None:
-    for kind, path in exports.items():
-        print(f"Saved {getattr(result, _WRITERS[kind])(path)}")
-
-
 def _models(source: str | list[str], device: str | None, loading: dict[str, Any]) -> Any:
     """Several models go by the names that were typed."""
     if isinstance(source, str):
@@ -163,6 +164,7 @@ def _images(verb: Verb, given: dict[str, Any], model: Any) -> Any:
     """Takes the options that choose the images out of `given`."""
     from explorer.attacks.result import AttackResult
     from explorer.data.load import load_for_fitting
+    from explorer.training.common_task import reader_for
 
     source, reading = given.pop("images"), take(given, IMAGE_FLAGS)
     if verb.reads_tables and Path(source).suffix.lower() in TABLE_SUFFIXES:
@@ -174,7 +176,7 @@ def _images(verb: Verb, given: dict[str, Any], model: Any) -> Any:
         images = ex.load_images(result, **reading)
         return result[: len(images)] if isinstance(result, AttackResult) else images
     if isinstance(model, dict):
-        model = next(iter(model.values()))
+        model = reader_for(list(model.values()))
     load = load_for_fitting if verb.learns and "split" not in reading else ex.load_images
     images = load(source, model=model, **reading)
     for line in images.describe_mapping():

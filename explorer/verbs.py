@@ -1,7 +1,7 @@
 """The verbs of the `explorer` command. Each is the public function of the same name; nothing here imports torch."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from explorer.attacks.settings import AttackSettings, BudgetSettings, EvaluateSettings, LandscapeSettings
 from explorer.causal.settings import (
@@ -14,6 +14,7 @@ from explorer.causal.settings import (
 from explorer.core.flags import MODEL_HELP
 from explorer.core.options import Settings
 from explorer.nas.settings import SearchSettings
+from explorer.outputs import DEFENCE, MODEL
 from explorer.reversal.settings import FitSettings, HonestySettings, ReverseSettings
 from explorer.smoothing.settings import CertifySettings, ReconstructionSettings, RobustifySettings, SmoothingSettings
 from explorer.training.settings import ARCHITECTURES, CompareSettings, SweepSettings, TrainSettings
@@ -29,10 +30,13 @@ class Verb:
     """The argument before the images, if there is one."""
     learns: bool = False
     """Reads the train split unless told otherwise."""
-    makes_model: bool = False
+    makes: str | None = None
+    """The sort of weights that --output holds, if it holds any."""
+    adds_to_model: bool = False
+    """Its output is the model that it read and more, so it may take that file's place."""
     needs_attack: bool = False
-    resumes: bool = False
-    """Has a checkpoint file of its own. The others keep a journal."""
+    keeps: Literal["journal", "checkpoint"] | None = "journal"
+    """How it resumes: from a folder of finished pieces, from a file of its own, or not at all."""
     reads_tables: bool = False
 
     @property
@@ -56,6 +60,7 @@ _TRAINING = {
 }
 _CLUSTER = {"--client": _one("The address of a Dask scheduler, whose workers then share the images.")}
 _CALIBRATION = {"--calibration": {"required": True, "help": "Clean images, which set the threshold."}}
+SHOW = Verb(Settings, "Print a saved result, and write it as a page or a figure.", keeps=None)
 VERBS = {
     "attack": Verb(
         AttackSettings,
@@ -81,22 +86,31 @@ VERBS = {
             "adversarial": _one("A folder, .npz or Parquet file."),
             "--target": _one("The class that the attack aimed at."),
         },
+        # It reads a whole folder, of which a journal knows nothing; `export` writes one.
+        keeps=None,
     ),
     "export": Verb(
         Settings,
         "Write a saved attack as PNG files, arrays and a table.",
         {"folder": _one("A new folder.")},
         needs_attack=True,
+        keeps=None,
     ),
     "loss-landscape": Verb(LandscapeSettings, "Map the loss around the images of a saved attack.", needs_attack=True),
-    "attributions": Verb(AttributionSettings, "Attribute predictions to pixels."),
+    "attributions": Verb(
+        AttributionSettings,
+        "Attribute predictions to pixels.",
+        {"--layer": _one("For grad-cam: the layer whose output is weighed. Default: the last that has a map.")},
+    ),
     "reverse": Verb(ReverseSettings, "Run the reverse attack."),
     "fit-reverser": Verb(
         FitSettings,
         "Fit a contrastive head, and save the model with it.",
         {"--layer": _one("The layer whose output is the features.")},
         learns=True,
-        makes_model=True,
+        makes=MODEL,
+        adds_to_model=True,
+        keeps=None,
     ),
     "compare-reversal": Verb(HonestySettings, "Test the reverse attack against plain and adaptive attacks."),
     "causal-effects": Verb(
@@ -120,11 +134,11 @@ VERBS = {
             "--log": _one("Also write a log in Cohen et al.'s format."),
             **_CLUSTER,
         },
-        resumes=True,
+        keeps="checkpoint",
     ),
     "predict": Verb(SmoothingSettings, "Classify by the smoothed classifier."),
     "bracket": Verb(CertifySettings, "Certify, and attack the same smoothed classifier."),
-    "robustify": Verb(RobustifySettings, "Train a denoiser in front of a black box.", learns=True, makes_model=True),
+    "robustify": Verb(RobustifySettings, "Train a denoiser in front of a black box.", learns=True, makes=DEFENCE),
     "defend-reconstructor": Verb(
         ReconstructionSettings,
         "Defend a black-box image reconstructor.",
@@ -141,11 +155,11 @@ VERBS = {
         },
         subject=None,
         learns=True,
-        resumes=True,
+        keeps="checkpoint",
         reads_tables=True,
     ),
     "train": Verb(
-        TrainSettings, "Train a classifier.", _TRAINING, subject=None, learns=True, makes_model=True, resumes=True
+        TrainSettings, "Train a classifier.", _TRAINING, subject=None, learns=True, makes=MODEL, keeps="checkpoint"
     ),
     "compare-defences": Verb(
         CompareSettings,

@@ -9,7 +9,7 @@ from torch import Tensor
 from explorer.causal.groups import Groups, calibration_rank, threshold
 from explorer.causal.settings import DetectSettings
 from explorer.core.errors import InputError
-from explorer.core.progress import Run, finish, stage
+from explorer.core.progress import Run, finish, last_stage, stage
 from explorer.core.rates import Rate
 from explorer.core.result import ImageResult
 from explorer.data.inputs import Chunk, ChunkWork, Inputs, open_inputs
@@ -87,7 +87,7 @@ def run_detection(model: ModelSource, images: Any, calibration: Any, settings: D
         threshold=threshold(scores, settings.false_alarm),
         intervention=groups.intervention.name,
     )
-    return (yield from stage(inputs.walk(work, build, settings, size), before, total - before, total))
+    return (yield from last_stage(inputs.walk(work, build, settings, size), before, total))
 
 
 def open_calibration(inputs: Inputs, source: Any, settings: DetectSettings, limit: int | None = None) -> Inputs:

@@ -6,6 +6,8 @@ yield at least once a second, and never inside `no_grad` or autocast.
 
 import warnings
 from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, overload
 
@@ -20,6 +22,10 @@ with warnings.catch_warnings():
     from tqdm.auto import tqdm
 
 R = TypeVar("R")
+
+PART = "This is only the finished part of a run that was interrupted."
+"""Among the warnings of a result that was saved after Ctrl-C."""
+_INTERRUPTED: ContextVar[list[str] | None] = ContextVar("interrupted", default=None)
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,16 @@ def stage(
         return end.value
 
 
+def last_stage(run: Run[R], start: float, total: float) -> Run[R]:
+    """As `stage`, for the run that gives the longer one's result, and so its finished part too."""
+    try:
+        while True:
+            step = next(run)
+            yield Progress(start + (total - start) * step.fraction, total, step.so_far)
+    except StopIteration as end:
+        return end.value
+
+
 def outcome(work: Generator[Any, None, R]) -> R:
     """Drive work to its end, where nobody watches."""
     try:
@@ -79,6 +95,16 @@ def outcome(work: Generator[Any, None, R]) -> R:
             next(work)
     except StopIteration as end:
         return end.value
+
+
+@contextmanager
+def noting_interruptions() -> Iterator[list[str]]:
+    """For a caller that must tell a part from the whole: lists what Ctrl-C cuts short, in place of a warning."""
+    token = _INTERRUPTED.set(activities := list[str]())
+    try:
+        yield activities
+    finally:
+        _INTERRUPTED.reset(token)
 
 
 def finish(run: Run[R], activity: str) -> R:
@@ -100,5 +126,8 @@ def finish(run: Run[R], activity: str) -> R:
             if latest is None or latest.so_far is None:
                 raise
             note_interruption()
-            warnings.warn(f"{activity} was interrupted; the result holds the finished part.", stacklevel=3)
+            if (activities := _INTERRUPTED.get()) is not None:
+                activities.append(activity)
+            else:
+                warnings.warn(f"{activity} was interrupted; the result holds the finished part.", stacklevel=3)
             return say_if_resumed(latest.so_far())

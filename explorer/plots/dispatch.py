@@ -14,6 +14,7 @@ from explorer.causal.detect import DetectionResult
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
+from explorer.core.progress import PART
 from explorer.core.result import PerImageResult, Result
 from explorer.nas.result import SearchResult
 from explorer.plots import (
@@ -115,7 +116,8 @@ def notebook_output(result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def captioned(result: Result, **options: Any) -> Captioned:
     count = f"; {len(result):,} images" if isinstance(result, PerImageResult) and len(result) > 1 else ""
-    return Captioned(result.summary()[0] + count, plot(result, **options))
+    mark = "Interrupted, so only a part: " if PART in result.warnings else ""
+    return Captioned(mark + result.summary()[0] + count, plot(result, **options))
 
 
 def as_html(result: Result, **options: Any) -> str:
@@ -135,7 +137,7 @@ def _summary(result: Result) -> str:
         case ReversalComparison():
             return reversal.honest_table(result) + cards.warnings(result.warnings)
         case EffectComparison():
-            return causes.effect_table(result)
+            return causes.effect_table(result) + cards.warnings(result.warnings)
         case DetectorComparison():
             return causes.detector_table(result) + cards.warnings(result.warnings)
     return cards.summary(result)

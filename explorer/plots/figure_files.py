@@ -1,7 +1,7 @@
 """Figures as SVG and PNG. Only a browser can draw Bokeh's: the visitor's, or a headless one."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,14 +39,28 @@ def for_the_browser(figures: Sequence[Captioned]) -> list[dict[str, Any]]:
 
 
 def figure_file(figure: Captioned, file_format: str) -> bytes:
-    # Playwright refuses to run in a thread that has an event loop, as a notebook's does.
-    with ThreadPoolExecutor(1) as thread:
-        data_url = thread.submit(_drawn, for_the_browser([figure]), file_format).result()
-    with urlopen(data_url) as file:
+    figures = for_the_browser([figure])
+
+    def draw(page: Any) -> str:
+        page.set_content(f"<!doctype html>{bokeh_scripts()}<script>{SCRIPT}</script><body>")
+        return page.evaluate("([figures, format]) => figureFile(figures, format)", [figures, file_format])
+
+    with urlopen(_in_browser(draw)) as file:
         return file.read()
 
 
-def _drawn(figures: list[dict[str, Any]], file_format: str) -> str:
+def check_browser() -> None:
+    """Refuse now what `figure_file` would refuse after the work. Only starting a browser shows that it can start."""
+    _in_browser(lambda page: "")
+
+
+def _in_browser(use: Callable[[Any], str]) -> str:
+    # Playwright refuses to run in a thread that has an event loop, as a notebook's does.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_with_page, use).result()
+
+
+def _with_page(use: Callable[[Any], str]) -> str:
     advice = "Figures are drawn by a browser: pip install playwright && playwright install chromium"
     try:
         from playwright.sync_api import Error, sync_playwright
@@ -57,6 +71,4 @@ def _drawn(figures: list[dict[str, Any]], file_format: str) -> str:
             browser = playwright.chromium.launch(executable_path=next(filter(None, map(shutil.which, BROWSERS)), None))
         except Error as error:
             raise InputError(f"{advice} ({error.message.splitlines()[0]})") from error
-        page = browser.new_page()
-        page.set_content(f"<!doctype html>{bokeh_scripts()}<script>{SCRIPT}</script><body>")
-        return page.evaluate("([figures, format]) => figureFile(figures, format)", [figures, file_format])
+        return use(browser.new_page())

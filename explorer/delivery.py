@@ -1,0 +1,122 @@
+"""Where a command's result goes: to the files that were asked for or, after Ctrl-C, beside them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from explorer.core.errors import InputError
+from explorer.core.options import TABLE_SUFFIXES, figure_format
+from explorer.outputs import (
+    beside,
+    check_distinct,
+    check_not_read,
+    check_replaceable,
+    check_writable,
+    paths_named,
+    real_path,
+)
+from explorer.verbs import Verb
+
+_WRITERS = {
+    "output": "save",
+    "log": "write_log",
+    "write_architecture": "write_architecture",
+    "html": "save_html",
+    "figure": "save_figure",
+}
+_EXPORTED = ("png", "arrays.npz", "table.csv")
+
+
+class Delivery:
+    """Takes the outputs out of `given`, and refuses bad ones at once."""
+
+    def __init__(self, verb: Verb, given: dict[str, Any]) -> None:
+        self.verb = verb
+        self.paths: dict[str, str] = {each: given.pop(each) for each in _WRITERS if each in given}
+        self.numbers_only = given.pop("numbers_only", False)
+        first = next(iter(self.paths.values()), None)
+        self.unfinished = f"{first}.unfinished" if first is not None and verb.keeps is not None else None
+        """Where the work so far is kept, for the same command to go on from."""
+        # Any argument that is no setting may name a file, so a new verb's inputs are safe without being listed.
+        self.inputs = [
+            (name, word, path)
+            for name, value in given.items()
+            if name not in verb.settings.options() and name != "folder"
+            for word in (value if isinstance(value, list) else [value])
+            for path in paths_named(word)
+        ]
+        self._check(given.get("folder"))
+
+    def _check(self, export_folder: str | None) -> None:
+        if "figure" in self.paths:
+            figure_format(self.paths["figure"])
+        files = {"--" + kind.replace("_", "-"): path for kind, path in self.paths.items()}
+        for label, path in files.items():
+            check_writable(label, path)
+        others = {}
+        if self.unfinished is not None:
+            others["the unfinished work"] = self.unfinished
+            check_writable("a checkpoint", self.unfinished, folder=self.verb.keeps == "journal")
+            check_not_read("The checkpoint", self.unfinished, self._read(folders=False))
+        if export_folder is not None:
+            others |= {f"the export's {each}": str(Path(export_folder, each)) for each in _EXPORTED}
+        check_distinct(files | others)
+        keeps_the_model = self.verb.adds_to_model and all(name != "weights" for name, _, _ in self.inputs)
+        for label, path in files.items():
+            is_output = label == "--output"
+            check_not_read(label, path, self._read(but="model" if is_output and keeps_the_model else None))
+            check_replaceable(label, path, self.verb.makes if is_output else None)
+        if "figure" in self.paths:
+            from explorer.plots.figure_files import check_browser
+
+            check_browser()
+
+    def _read(self, but: str | None = None, *, folders: bool = True) -> list[tuple[str, Path]]:
+        found = [(word, path) for name, word, path in self.inputs if name != but or path.is_dir()]
+        # A table of labels that stands for the images brings in the pictures beside it.
+        tables = [(word, path.parent) for name, word, path in self.inputs if self._lists_pictures(name, path)]
+        return [(word, path) for word, path in found + tables if folders or not path.is_dir()]
+
+    def _lists_pictures(self, name: str, path: Path) -> bool:
+        return path.suffix.lower() in TABLE_SUFFIXES and name not in ("labels", "result") and not self.verb.reads_tables
+
+    def fingerprint(self) -> object:
+        """Changes with the files that the command reads."""
+        return [path.stat().st_mtime_ns for _, _, path in self.inputs if path.is_file()]
+
+    def write(self, result: Any, *, is_part: bool = False) -> None:
+        """A part is marked as one, and replaces nothing."""
+        from explorer.core.progress import PART
+
+        if is_part:
+            result.warnings = [*result.warnings, PART]
+        saved, failures = [], []
+        for kind, path in self.paths.items():
+            # One file that fails must not cost the others.
+            try:
+                saved.append(self._write_part(result, kind, path) if is_part else self._write(result, kind, path))
+            except InputError as error:
+                failures.append(str(error))
+        # Only now: in a pipeline, Ctrl-C has also ended the program that reads this.
+        print(result, *(f"Saved {'the finished part as ' * is_part}{each}" for each in saved), sep="\n")
+        if failures:
+            raise InputError(" ".join(failures))
+
+    def _write(self, result: Any, kind: str, path: str | Path) -> Path:
+        written = result.without_images() if kind == "output" and self.numbers_only else result
+        return getattr(written, _WRITERS[kind])(path)
+
+    def _write_part(self, result: Any, kind: str, path: str) -> Path:
+        from explorer.core.progress import PART
+        from explorer.core.storage import write_atomically
+
+        if kind == "log":
+            # A log has no room for a mark, and would pass for a whole run over fewer images.
+            kind, path = "output", f"{path}.safetensors"
+        free = beside(path, self.paths.values())
+        if kind == "write_architecture":
+            return write_atomically(free, json.dumps({"warning": PART, **result.design}, indent=2).encode())
+        return self._write(result, kind, free)
+
+    def can_resume(self) -> bool:
+        return self.unfinished is not None and real_path(self.unfinished).exists()
