@@ -1,4 +1,4 @@
-"""`attributions`: Captum's integrated gradients and Grad-CAM, for clean against adversarial images."""
+"""`attributions`: Captum's integrated gradients, and Grad-CAM, for clean against adversarial images."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -6,20 +6,19 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from explorer.attacks.result import AttackResult
+from explorer.causal.grad_cam import GradCam
 from explorer.causal.settings import AttributionSettings
 from explorer.core.device import full_precision
 from explorer.core.errors import InputError
-from explorer.core.pipeline import private_copy
 from explorer.core.progress import Run, finish, within
 from explorer.core.result import ImageResult
 from explorer.core.runner import Runner
 from explorer.data.inputs import Chunk, ChunkWork, open_inputs
 from explorer.models.load import ModelSource
-from explorer.models.tokens import find_patch_tokens
 
 METHOD_NAMES = {"integrated-gradients": "Integrated gradients", "grad-cam": "Grad-CAM"}
 # The path from black is integrated in this many pieces, so that progress can be reported between them.
@@ -40,14 +39,17 @@ class AttributionResult(ImageResult):
     clean_maps: Tensor | None = None
     clean_predictions: Tensor | None = None
     """These three are there when the images came from an attack."""
+    layer: str | None = None
+    """Where Grad-CAM was taken."""
 
     @property
     def method_name(self) -> str:
         return METHOD_NAMES[self.settings["method"]]
 
     def summary(self) -> list[str]:
+        where = "" if self.layer is None else f" at layer {self.layer}"
         return [
-            f"{self.method_name} in {self.model_name}, n = {len(self)}",
+            f"{self.method_name}{where} in {self.model_name}, n = {len(self)}",
             *([f"After {self.origin}"] if self.origin else []),
         ]
 
@@ -58,22 +60,29 @@ class AttributionResult(ImageResult):
         return {**super()._columns(), "cosine_to_clean_map": similarity}
 
 
-def attributions(model: ModelSource, images: Any, method: str = AttributionSettings.method) -> AttributionResult:
+def attributions(
+    model: ModelSource, images: Any, method: str = AttributionSettings.method, *, layer: str | None = None
+) -> AttributionResult:
     """Which pixels a prediction is attributed to. The result of an attack gets maps of its clean images too.
 
     Args:
-        method: "integrated-gradients", from a black image, or "grad-cam", at the last feature map.
+        method: "integrated-gradients", from a black image, or "grad-cam".
+        layer: For Grad-CAM, a name from the network's `named_modules()`. By default, the last layer that gives a
+            map over the image on which the logits depend.
     """
-    return finish(run_attributions(model, images, AttributionSettings(method=method)), "Attributing")
+    return finish(run_attributions(model, images, AttributionSettings(method=method), layer), "Attributing")
 
 
-def run_attributions(model: ModelSource, images: Any, settings: AttributionSettings) -> Run[AttributionResult]:
+def run_attributions(
+    model: ModelSource, images: Any, settings: AttributionSettings, layer: str | None = None
+) -> Run[AttributionResult]:
+    if layer is not None and settings.method != "grad-cam":
+        raise InputError("layer is for the method grad-cam. Integrated gradients are taken in the pixels.")
     inputs = open_inputs(model, images)
     runner = inputs.runner
     if settings.method == "grad-cam":
-        # Captum's hooks would fire in other threads too, so it gets a copy of its own.
-        network = private_copy(runner.plain)
-        explain = partial(_grad_cam, network, _last_feature_map(network, runner))
+        grad_cam = GradCam(runner, layer)
+        explain, layer = partial(_grad_cam, grad_cam), grad_cam.layer
     else:
         explain = partial(_integrated_gradients, runner)
 
@@ -88,14 +97,16 @@ def run_attributions(model: ModelSource, images: Any, settings: AttributionSetti
             found[name] = yield from within(explain(image, int(explained)), done / len(pairs), 1 / len(pairs))
         return found
 
-    return (
-        yield from inputs.walk(work, partial(AttributionResult, origin=inputs.images.origin), settings, chunk_size=1)
-    )
+    build = partial(AttributionResult, origin=inputs.images.origin, layer=layer)
+    return (yield from inputs.walk(work, build, settings, chunk_size=1))
 
 
 def _integrated_gradients(runner: Runner, image: Tensor, explained: int) -> MapWork:
     from captum.attr import IntegratedGradients
 
+    with torch.enable_grad():
+        if not runner(image.clone().requires_grad_()).requires_grad:
+            raise InputError("The model's logits have no gradient in the pixels. causal_effects needs none.")
     total = torch.zeros_like(image)
     for piece in range(_PIECES):
         start, end = image * piece / _PIECES, image * (piece + 1) / _PIECES
@@ -107,19 +118,6 @@ def _integrated_gradients(runner: Runner, image: Tensor, explained: int) -> MapW
     return total.detach().sum(1)
 
 
-def _grad_cam(network: nn.Module, layer: nn.Module, image: Tensor, explained: int) -> MapWork:
-    from captum.attr import LayerGradCam
-
+def _grad_cam(grad_cam: GradCam, image: Tensor, explained: int) -> MapWork:
     yield 0
-    coarse = LayerGradCam(network, layer).attribute(image.clone().requires_grad_(), explained, relu_attributions=True)
-    return F.interpolate(coarse.detach().float(), image.shape[2:], mode="bilinear")[:, 0]
-
-
-def _last_feature_map(network: nn.Module, runner: Runner) -> nn.Module:
-    if runner.survey.last_feature_map is None or find_patch_tokens(network) is not None:
-        raise InputError("Grad-CAM needs a convolutional network. Integrated gradients work on any model.")
-    for layer in network.modules():
-        # Changes in place would reach the activations that Captum keeps.
-        if getattr(layer, "inplace", False):
-            layer.inplace = False  # type: ignore[assignment]
-    return network.get_submodule(runner.survey.last_feature_map)
+    return grad_cam(image, explained)

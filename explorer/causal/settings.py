@@ -22,7 +22,7 @@ class EffectSettings(RegionSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class AttributionSettings(Settings):
-    method: str = option("integrated-gradients", "Captum's method.", of=("integrated-gradients", "grad-cam"))
+    method: str = option("integrated-gradients", "How a logit is attributed.", of=("integrated-gradients", "grad-cam"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 import explorer as ex
-from tests.known import linear, pixels, tiny_vit
+from tests.known import Wrapped, linear, pixels, small_cnn
 
 
 def test_integrated_gradients_of_a_linear_model_are_weight_times_pixel():
@@ -25,6 +25,11 @@ def test_grad_cam_before_global_pooling_is_the_class_activation_map():
 
 
 def test_grad_cam_refuses_a_model_without_feature_maps():
-    for model in (linear(), tiny_vit()):
-        with pytest.raises(ex.InputError, match="convolutional"):
-            ex.attributions(model, pixels(1), "grad-cam")
+    with pytest.raises(ex.InputError, match="convolutional"):
+        ex.attributions(linear(), pixels(1), "grad-cam")
+
+
+@pytest.mark.parametrize("method", ["integrated-gradients", "grad-cam"])
+def test_logits_without_a_gradient_are_refused(method):
+    with pytest.raises(ex.InputError, match="gradient"):
+        ex.attributions(Wrapped(small_cnn(), after=lambda logits: torch.tensor(logits.tolist())), pixels(1), method)
