@@ -175,3 +175,13 @@ def test_a_result_goes_with_a_model_that_gives_its_answers(tmp_path):
         ex.Dashboard(turned(-1), result)
     without_identity = replace(result, model_identity="")
     assert torch.equal(ex.export(linear(), without_identity, tmp_path / "same").success, result.success)
+
+
+def test_an_attack_resumes_with_its_own_surrogate_alone(tmp_path, monkeypatch):
+    run = partial(ex.attack, linear(), pixels(), eps=0.01, checkpoint=tmp_path)
+    dying_after(monkeypatch, journal, 1)
+    with pytest.raises(Killed):
+        run(surrogate=turned(1))
+    other, same = run(surrogate=turned(-1)), run(surrogate=turned(1))
+    assert not torch.equal(other.images, same.images)
+    assert (RESUMED in other.warnings, RESUMED in same.warnings) == (False, True)

@@ -62,7 +62,7 @@ def attack(
     surrogate = None if surrogate is None else load_model(surrogate)
     purpose = (
         np.ravel(target.cpu() if isinstance(target, Tensor) else target).tolist(),
-        surrogate and surrogate.weights_hash(),
+        surrogate and surrogate.identity(),
     )
     with journalling(checkpoint, purpose):
         return finish(run_attack(model, images, settings, target, surrogate), "Attacking")

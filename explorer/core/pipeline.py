@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from explorer.core.errors import InputError
+from explorer.core.rebinding import rebind
 from explorer.core.scores import Readout, as_logits
 
 M = TypeVar("M", bound=nn.Module)
@@ -73,6 +74,6 @@ def private_copy(module: M) -> M:
     try:
         # TorchScript copies its weights by cloning, which would tie them to the originals.
         with torch.no_grad():
-            return copy.deepcopy(module, detached)
+            return rebind(copy.deepcopy(module, detached), detached)
     except (RuntimeError, TypeError) as error:
         raise InputError(f"Methods work on a copy of the model, and copy.deepcopy fails on it: {error}") from error

@@ -270,3 +270,18 @@ def test_another_process_finds_the_same_identity():
     )
     assert first == second
     assert len(first) == 3
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_hook_on_a_layer_that_would_be_folded_keeps_its_place(place):
+    network, black = small_cnn().eval(), torch.zeros(2, *SHAPE)
+    network[place].register_forward_hook(lambda layer, given, output: output + (given[0].std((2, 3)).max() == 0))
+    assert torch.allclose(ex.attack(network, black, eps=0).clean_logits, network(black), atol=1e-4)
+
+
+def test_a_patched_forward_runs_the_copy_and_leaves_the_users_layers_alone():
+    network = small_cnn()
+    original = network.forward
+    network.forward = lambda images: -original(images)
+    assert torch.allclose(ex.attack(network, pixels(), eps=0).clean_logits, -small_cnn().eval()(pixels()), atol=1e-4)
+    assert network[1].num_batches_tracked == 0
