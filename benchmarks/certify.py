@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from torch import nn
 
 import explorer as ex
-from benchmarks.timing import as_a_peer_gets_it, best_batch_size, timed
+from benchmarks.timing import as_a_peer_gets_it, best_batch_size, for_art, timed
 from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
@@ -25,15 +24,7 @@ ART_IMAGES, OUR_IMAGES, CHECKED_IMAGES = 5, 60, 6
 def compare_time(model: Classifier, images: ImageSet) -> None:
     from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
 
-    art = PyTorchRandomizedSmoothing(
-        as_a_peer_gets_it(model),
-        nn.CrossEntropyLoss(),
-        (3, 32, 32),
-        10,
-        device_type="cpu",
-        sample_size=100,
-        scale=SIGMA,
-    )
+    art = for_art(as_a_peer_gets_it(model), images, PyTorchRandomizedSmoothing, sample_size=100, scale=SIGMA)
     size = best_batch_size(partial(art.certify, images.images[:1].numpy(), 1000), (16, 32, 64, 128, 256))
     theirs = timed(lambda: art.certify(images.images[:ART_IMAGES].numpy(), DRAWS, size))[0] / ART_IMAGES
     fixed = timed(lambda: ex.certify(model, images[0], sigma=SIGMA, n=DRAWS))[0]

@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import explorer as ex
-from benchmarks.timing import as_a_peer_gets_it, race
+from benchmarks.timing import as_a_peer_gets_it, for_art, race
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
 
@@ -35,10 +35,7 @@ class Opaque(nn.Module):
 def by_art(model: Classifier, images: ImageSet, method: str, eps: float) -> None:
     network = Opaque(as_a_peer_gets_it(model))
     optimiser = torch.optim.SGD(network.parameters(), RATE, momentum=0.9, weight_decay=5e-4, nesterov=True)
-    shape = tuple(images.images.shape[1:])
-    classifier = PyTorchClassifier(
-        network, nn.CrossEntropyLoss(), shape, 10, optimiser, clip_values=(0, 1), device_type="cpu"
-    )
+    classifier = for_art(network, images, PyTorchClassifier, optimizer=optimiser, clip_values=(0, 1))
     data = images.images.contiguous().numpy(), F.one_hot(images.labels, 10).float().numpy()
     if method == "fast":
         AdversarialTrainerFBFPyTorch(classifier, eps=eps).fit(*data, batch_size=BATCH_SIZE, nb_epochs=1)
@@ -46,8 +43,8 @@ def by_art(model: Classifier, images: ImageSet, method: str, eps: float) -> None
         AdversarialTrainerMadryPGD(classifier, 1, BATCH_SIZE, eps, 2.5 * eps / STEPS, STEPS).fit(*data)
 
 
-def compare(name: str, images: ImageSet, method: str, eps: float) -> None:
-    model = ex.load_model(name, device="cpu")
+def compare(name: str, images: ImageSet, method: str, eps: float, device: str = "cpu") -> None:
+    model = ex.load_model(name, device=device)
     options = {
         "eps": eps,
         "steps": STEPS,
