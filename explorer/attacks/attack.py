@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from explorer.attacks import gradient, smallest, square
+from explorer.attacks import fab, gradient, smallest, square
 from explorer.attacks.attempt import Attempt
 from explorer.attacks.doubts import blindness, doubts
 from explorer.attacks.goal import Goal, choose_targets, judge, read_target
@@ -29,6 +29,7 @@ METHODS = {
     "noise": gradient.noise,
     "cw": smallest.cw,
     "fmn": smallest.fmn,
+    "fab": fab.fab,
     "square": square.square,
 }
 
@@ -48,9 +49,9 @@ def attack(
     """Look for adversarial images within `eps` of `images`.
 
     Args:
-        method: "fgsm", "pgd" or "apgd"; "cw" or "fmn", which seek the smallest perturbation;
+        method: "fgsm", "pgd" or "apgd"; "fab", "fmn" or "cw", which seek the smallest perturbation;
             "square", which uses scores only; or "noise", as a control.
-        eps: The budget in pixel units, such as 8/255. For "cw" and "fmn", None is unbounded.
+        eps: The budget in pixel units, such as 8/255. For "fab", "fmn" and "cw", None is unbounded.
         norm: "linf" or "l2".
         target: A class index or name, one for each image, "random" or "least-likely". None is untargeted.
         surrogate: Another model, on which the images are made before `model` is judged on them.

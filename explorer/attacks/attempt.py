@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from explorer.attacks.goal import Goal
 from explorer.attacks.wrappers import Oracle
 from explorer.core.ball import Ball, per_image
 from explorer.core.descent import Position, StepRule, descend
-from explorer.core.draws import image_streams
+from explorer.core.row_draws import RowDraws
 
 Work = Iterator[float]
 """An attack at work. It yields the share that is done, and leaves what it finds in its `Attempt`."""
@@ -29,6 +30,10 @@ class Attempt:
     stop_early: bool
     seeks_smallest: bool = False
     """Among points that fool, prefer the nearest."""
+    near_enough: float | Tensor | None = None
+    """For such an attempt, the distance within which a point that fools lets its row stop early. None is any."""
+    slack: Tensor = None  # type: ignore[assignment]
+    """By how much a win must lead. One by a rounding error would not survive another batch size or device."""
 
     def __post_init__(self) -> None:
         self.best, self.best_logits = self.clean.clone(), self.clean_logits.clone()
@@ -38,13 +43,17 @@ class Attempt:
         self.abandoned = torch.zeros_like(self.fooled)
         self.blind = torch.zeros_like(self.fooled)
         """Rows whose last gradient was zero or NaN."""
-        # A win by a rounding error would not survive another batch size, or the user's own copy of the model.
-        low, high = self.clean_logits.nan_to_num(neginf=0.0).aminmax(dim=1)
-        self.slack = 1e-4 * (high - low) + 1e-5 * torch.maximum(high.abs(), low.abs())
+        if self.slack is None:
+            low, high = self.clean_logits.nan_to_num(neginf=0.0).aminmax(dim=1)
+            self.slack = 1e-4 * (high - low) + 1e-5 * torch.maximum(high.abs(), low.abs())
+
+    @property
+    def won(self) -> Tensor:
+        return self.fooled if self.near_enough is None else self.fooled & (self.best_score <= self.near_enough)
 
     @property
     def finished(self) -> Tensor:
-        return self.abandoned | self.fooled if self.stop_early else self.abandoned
+        return self.abandoned | self.won if self.stop_early else self.abandoned
 
     def is_finished(self, rows: Tensor) -> Tensor:
         return self.finished[rows]
@@ -52,15 +61,15 @@ class Attempt:
     def unfinished(self) -> Tensor:
         return (~self.finished).nonzero()[:, 0]
 
-    def streams(self, rows: Tensor, purpose: str) -> list[torch.Generator]:
-        if self.goal.aims is None:
-            return image_streams(self.clean[rows], self.seed, purpose)
-        pairs = zip(self.clean[rows], self.goal.aims[rows].tolist(), strict=True)
-        return [image_streams(image[None], self.seed, f"{purpose} {aim}")[0] for image, aim in pairs]
+    @cached_property
+    def draws(self) -> RowDraws:
+        """An image that comes up once for each aim draws apart for each."""
+        draws = RowDraws.of_images(self.clean, self.seed)
+        return draws if self.goal.aims is None else draws.fork(self.goal.aims)
 
     def random_start(self, purpose: str, *, extreme: bool = False) -> Position:
         rows = self.unfinished()
-        return Position(rows, self.ball[rows].sample(self.clean[rows], self.streams(rows, purpose), extreme=extreme))
+        return Position(rows, self.ball[rows].sample(self.clean[rows], self.draws[rows].fork(purpose), extreme=extreme))
 
     def fools(self, rows: Tensor, logits: Tensor) -> Tensor:
         return self.goal[rows].shortfall(logits) < -self.slack[rows]

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from explorer.attacks.attempt import Attempt, Work
-from explorer.attacks.cascade import STAGES, Cascade
+from explorer.attacks.cascade import Cascade
 from explorer.attacks.doubts import blindness, doubts
 from explorer.attacks.goal import Goal, judge
 from explorer.attacks.result import EvaluationResult
 from explorer.attacks.settings import BudgetSettings, EvaluateSettings
+from explorer.attacks.standings import STAGES
 from explorer.attacks.wrappers import Oracle, averaged, bypassing_preprocessing
 from explorer.core.ball import Ball
 from explorer.core.cluster import connected
@@ -170,7 +171,7 @@ class Ladder:
         attempt = cascade.attempt
         # A win too narrow for the attack to have stopped at still counts, if it holds on a second look.
         broken = attempt.fooled.clone()
-        if (narrow := ~broken & (cascade.margin < 0)).any():
+        if (narrow := ~broken & (cascade.margins < 0)).any():
             broken[narrow] = attempt.goal[narrow].is_met(self.runner.verdict(attempt.best[narrow]))
         self.worst[rows[broken]], self.unbroken[rows[broken]] = attempt.best[broken], rungs[broken]
         self.found_by[rows[broken]] = cascade.found_by[broken]

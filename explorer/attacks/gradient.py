@@ -8,7 +8,7 @@ from torch import Tensor
 from explorer.attacks.attempt import Attempt, Work
 from explorer.attacks.settings import AttackSettings
 from explorer.core.ball import per_image
-from explorer.core.descent import Position, Step, descend, fixed_steps
+from explorer.core.descent import Position, Step, StepRule, annealed, descend, fixed_steps
 
 
 def fgsm(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
@@ -36,6 +36,11 @@ def pgd(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     yield from attempt.follow(start, settings.step_count, rule)
 
 
+def annealing(steps: int, first: float, last: float) -> StepRule:
+    """PGD's rule with steps that shrink from `first` to `last`, in units of the budget."""
+    return lambda step: step.downhill(annealed(first, last, step.number / (steps - 1)) * step.ball.radius)
+
+
 def noise(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     """The whole budget, spent in a random direction."""
     for draw in range(settings.step_count):
@@ -46,8 +51,12 @@ def noise(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
 
 def apgd(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     """Croce and Hein (2020)."""
-    start = attempt.random_start(f"start {restart}", extreme=attempt.ball.norm == "l2")
-    yield from attempt.follow(start, settings.step_count, AutoSteps(attempt, settings.step_count))
+    return apgd_steps(attempt, settings.step_count, f"start {restart}")
+
+
+def apgd_steps(attempt: Attempt, steps: int, purpose: str) -> Work:
+    start = attempt.random_start(purpose, extreme=attempt.ball.norm == "l2")
+    return attempt.follow(start, steps, AutoSteps(attempt, steps))
 
 
 class AutoSteps:

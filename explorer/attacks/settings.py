@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from explorer.core.errors import InputError
 from explorer.core.options import NORMS, USUAL_BUDGETS, SeededSettings, Settings, check_budget, option
 
-_STEPS = {"pgd": 20, "fgsm": 1, "apgd": 100, "cw": 100, "fmn": 100, "square": 5000, "noise": 1}
-SMALLEST_SEEKING = ("cw", "fmn")
+_STEPS = {"pgd": 20, "fgsm": 1, "apgd": 100, "cw": 100, "fmn": 100, "fab": 100, "square": 5000, "noise": 1}
+SMALLEST_SEEKING = ("cw", "fmn", "fab")
 
 
 @dataclass(frozen=True, kw_only=True)
 class BudgetSettings(Settings):
-    eps: float | None = option(None, "The budget in pixel units: 8/255 in linf, 0.5 in l2, none for cw and fmn.", low=0)
+    eps: float | None = option(
+        None, "The budget in pixel units: 8/255 in linf, 0.5 in l2, none for cw, fmn and fab.", low=0
+    )
     norm: str = option("linf", "The norm of the budget.", of=NORMS)
 
     def __post_init__(self) -> None:
@@ -28,7 +30,7 @@ class BudgetSettings(Settings):
 class AttackSettings(BudgetSettings, SeededSettings):
     method: str = option("pgd", "The attack.", of=tuple(_STEPS))
     steps: int | None = option(
-        None, "Steps: 20 for pgd, 100 for apgd, fmn and each round of cw, 5,000 for square.", low=1, high=10**6
+        None, "Steps: 20 for pgd, 100 for apgd, fmn, fab and each round of cw, 5,000 for square.", low=1, high=10**6
     )
     step_size: float | None = option(None, "Length of a pgd step: eps / 4, or 2.5 eps / steps if longer.", low=0)
     loss: str | None = option(

@@ -10,22 +10,18 @@ from torch import Tensor
 from explorer.attacks.attempt import Attempt, Work
 from explorer.attacks.settings import AttackSettings
 from explorer.core.ball import Ball, per_image
-from explorer.core.descent import Position, Step
+from explorer.core.descent import Position, Step, annealed
 
 _CW_ROUNDS = 9
 _BISECTIONS = 12
 
 
-def annealed(first: float, last: float, share: float) -> float:
-    return last + (first - last) * (1 + math.cos(math.pi * share)) / 2
-
-
 def fmn(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     """Pintor et al. (2021)."""
     yield from attempt.follow(
-        _start(attempt, restart), settings.step_count, ShrinkingBall(attempt, settings.step_count)
+        start_of(attempt, restart), settings.step_count, ShrinkingBall(attempt, settings.step_count)
     )
-    yield from _tighten(attempt)
+    yield from tighten(attempt)
 
 
 class ShrinkingBall:
@@ -63,12 +59,12 @@ def cw(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     free = replace(attempt, ball=Ball(attempt.ball.norm, math.inf), stop_early=False)
     free.abandoned = attempt.finished.clone()
     rounds = _cw_linf if free.ball.norm == "linf" else _cw_l2
-    for done, work in enumerate(rounds(free, _start(attempt, restart), settings.step_count)):
+    for done, work in enumerate(rounds(free, start_of(attempt, restart), settings.step_count)):
         for share in work:
             yield (done + share) / _CW_ROUNDS
         if attempt.stop_early and (free.abandoned | (free.fooled & (free.best_score <= attempt.ball.eps))).all():
             break
-    yield from _tighten(free)
+    yield from tighten(free)
     rows = free.unfinished()
     attempt.query(Position(rows, attempt.ball.project(free.clean[rows], free.best[rows])))
     attempt.blind = free.blind
@@ -128,17 +124,17 @@ class _Adam:
         return step.points - per_image(rate * annealed(1, 0.02, step.number / self.steps)) * direction
 
 
-def _start(attempt: Attempt, restart: int) -> Position:
+def start_of(attempt: Attempt, restart: int) -> Position:
     """The clean images. A restart begins at a random point, half as far out as the best so far."""
     rows = attempt.unfinished()
     clean = attempt.clean[rows]
     if restart == 0:
         return Position(rows, clean)
     near = Ball(attempt.ball.norm, attempt.ball.length(attempt.best[rows] - clean) / 2)
-    return Position(rows, near.sample(clean, attempt.streams(rows, f"start {restart}")))
+    return Position(rows, near.sample(clean, attempt.draws[rows].fork(f"start {restart}")))
 
 
-def _tighten(attempt: Attempt) -> Work:
+def tighten(attempt: Attempt) -> Work:
     """Bisect the line from each clean image to its best point, for the nearest point that still fools."""
     if attempt.stop_early or len(rows := (attempt.fooled & ~attempt.abandoned).nonzero()[:, 0]) == 0:
         return

@@ -1,5 +1,6 @@
 """The one projected-descent loop, behind the gradient attacks, adversarial training and the reversal."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -43,6 +44,10 @@ StepRule = Callable[[Step], Tensor]
 
 def fixed_steps(size: float) -> StepRule:
     return lambda step: step.downhill(size)
+
+
+def annealed(first: float, last: float, share: float) -> float:
+    return last + (first - last) * (1 + math.cos(math.pi * share)) / 2
 
 
 def descend(
