@@ -14,10 +14,20 @@ def doubts(result: AttackResult, runner: Runner) -> list[str]:
             f"The model's output is random, so an attack must average its gradients (eot). "
             f"Each verdict is the mean over {VERDICT_DRAWS} fresh draws."
         )
-    if runner.plain.undoes_softmax:
+    if runner.traits.depends_on_batch:
         found.append(
-            "The model returns probabilities, not logits. The attack uses the input of its last softmax "
-            "if that makes them, and otherwise their logarithm, which can saturate."
+            "The model's output for an image depends on the rest of the batch, so each image went through it alone. "
+            "In a batch, its answers can differ."
+        )
+    if (ending := runner.plain.ending) and ending.layout is not None:
+        found.append(
+            "The model returns probabilities or votes, not logits. The attack and the result's logits use the scores "
+            "that lie behind them. Each prediction is the model's own."
+        )
+    elif ending and ending.are_probabilities:
+        found.append(
+            "The model returns probabilities, not logits, and the scores behind them could not be reached. "
+            "The attack uses their logarithm, which can saturate."
         )
     if result.targets is not None and (count := int((result.targets == result.labels).sum())):
         found.append(f"The target is the label itself for {count} of the images; they count as failures.")

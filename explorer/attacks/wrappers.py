@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.errors import InputError
+from explorer.core.own_gradients import is_left_alone, left_alone
 from explorer.core.pipeline import Pipeline
 from explorer.core.runner import Runner
 from explorer.core.tap import changing_input
@@ -59,7 +60,8 @@ class _Purifying(nn.Module):
         self.purifier = purifier
 
     def forward(self, pixels: Tensor) -> Tensor:
-        purified = self.purifier(pixels.detach().clone(memory_format=torch.contiguous_format))
+        with left_alone():
+            purified = self.purifier(pixels.detach().clone(memory_format=torch.contiguous_format))
         purified = torch.as_tensor(getattr(purified, "images", purified)).to(pixels)
         if purified.shape != pixels.shape:
             raise InputError(f"The purifier turned images of shape {tuple(pixels.shape)} into {tuple(purified.shape)}.")
@@ -81,6 +83,7 @@ def bpda(model: ModelSource, purifier: Callable[[Tensor], Any]) -> Classifier:
         spec=replace(inner.spec, mean=InputSpec.mean, std=InputSpec.std),
         blueprint=None,
         head=None,
+        readout=None,
     )
 
 
@@ -90,13 +93,36 @@ class _Bypassing(nn.Module):
         self.pipeline, self.first_layer = pipeline, first_layer
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.pipeline.regrouped(self._logits, pixels)
+
+    def _logits(self, pixels: Tensor) -> Tensor:
+        is_done = False
+
         def reconnect(given: Tensor) -> Tensor:
-            if given.numel() != pixels.numel():
+            if given.numel() != pixels.numel() or is_left_alone():
                 return given
-            return straight_through(given, pixels.reshape(given.shape).to(given))
+            shaped = pixels.reshape(given.shape).to(given)
+            if given.requires_grad and self.pipeline.handling.takes_gradients:
+                return _Rerouted.apply(given, shaped, lambda: is_done)
+            return straight_through(given, shaped)
 
         with changing_input(self.first_layer, reconnect):
-            return self.pipeline(pixels)
+            logits = self.pipeline(pixels)
+        is_done = True
+        return logits
+
+
+class _Rerouted(torch.autograd.Function):
+    """A gradient that the network takes during its pass goes the true way. One taken afterwards goes to the pixels."""
+
+    @staticmethod
+    def forward(context: Any, given: Tensor, pixels: Tensor, is_done: Callable[[], bool]) -> Tensor:
+        context.is_done = is_done
+        return given.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:  # type: ignore[override]
+        return (None, gradient, None) if context.is_done() else (gradient, None, None)
 
 
 def bypassing_preprocessing(runner: Runner) -> Runner:

@@ -12,7 +12,11 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "std": {"nargs": "+", "help": "Likewise."},
     "size": {"nargs": "+", "help": "The pixels that the model takes: a side, or height and width."},
     "classes": {"help": "A text file with a class name on each line, in the order of the outputs."},
+    "logits": {"help": "Which of the model's several outputs holds the class scores: a position or a name."},
+    "threshold": {"help": "For a model with one output: class 1 is above this. By default 0, or 0.5 of a probability."},
 }
+# --output already names the file that a command writes.
+_KEYWORDS = {"logits": "output"}
 IMAGE_FLAGS: dict[str, dict[str, Any]] = {
     "labels": {"help": "A CSV table with the columns file and label."},
     "split": {"help": "train or test."},
@@ -27,7 +31,7 @@ def add_flags(parser: argparse.ArgumentParser, flags: dict[str, dict[str, Any]])
 
 def take(given: dict[str, Any], flags: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """Move the values of these flags out of `given`."""
-    return {name: given.pop(name) for name in flags if name in given}
+    return {_KEYWORDS.get(name, name): given.pop(name) for name in flags if name in given}
 
 
 def add_launch_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,5 @@
 """Reading a network's output."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,20 +13,34 @@ from explorer.core.errors import InputError
 class Readout:
     """How to read a network's output, where the user has to say."""
 
+    output: int | str | None = None
+    """The place of the scores, among several outputs."""
+    threshold: float | None = None
+    """A single score means class 1 above this."""
+    class_count: int | None = None
+    """How many class names were given."""
+
+
+def as_scores(output: Any, count: int) -> Tensor:
+    """A row for each of `count` images: a score for each class, or one score for two classes."""
+    scores = output
+    if isinstance(output, Tensor) and output.ndim < 2 and (count == 1 or output.numel() == count):
+        # A `squeeze` in the model takes away a single score's axis, and the batch if that is one image.
+        scores = output.reshape(count, -1)
+    if not isinstance(scores, Tensor) or scores.ndim != 2 or scores.shape[1] < (1 if scores.is_floating_point() else 2):
+        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        raise InputError(f"The model must return one score for each class, or one for two classes, not {found}.")
+    return scores
+
 
 def as_logits(output: Any, count: int) -> Tensor:
-    """The logits of `count` images, from a tensor, a tuple, a dictionary or a Hugging Face output."""
-    if isinstance(output, Mapping):
-        output = output["logits"] if "logits" in output else list(output.values())
-    if isinstance(output, tuple | list) and output:
-        output = output[0]
-    if isinstance(output, Tensor) and output.ndim == count == 1:
-        # A `squeeze` in the model also takes away the batch, if that is one image.
-        output = output[None]
-    if not isinstance(output, Tensor) or output.ndim != 2 or output.shape[1] < 2:
-        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
-        raise InputError(f"The model must return one score for each of two or more classes, not {found}.")
-    return output
+    """As `as_scores`, for a black box, of which too little is known to read a single score."""
+    scores = as_scores(output, count)
+    if scores.shape[1] < 2:
+        raise InputError(
+            f"The model must return one score for each of two or more classes, not shape {tuple(output.shape)}."
+        )
+    return scores
 
 
 def predicted(logits: Tensor) -> Tensor:

@@ -37,11 +37,11 @@ def survey(network: nn.Module, probe: Tensor) -> Survey:
     def watch(name: str, layer: nn.Module, given: Any, output: Any) -> None:
         nonlocal previous
         calls[name] += 1
-        if previous is not None and given is previous[1] and given._version == previous[2]:
+        if previous is not None and given is previous[1] and _version(given) == previous[2]:
             found.feeds.append((previous[0], name))
         if not isinstance(output, Tensor):
             return
-        previous = name, output, output._version
+        previous = name, output, _version(output)
         size = output.numel() // len(probe)
         found.widest_activation = max(found.widest_activation, size)
         if isinstance(layer, nn.Conv2d | nn.Linear):
@@ -62,3 +62,8 @@ def survey(network: nn.Module, probe: Tensor) -> Survey:
     found.multiply_adds *= 1 + sum(getattr(layer, "hidden_passes", 0) for layer in network.modules())
     found.feeds = [pair for pair in found.feeds if calls[pair[0]] == calls[pair[1]] == 1]
     return found
+
+
+def _version(tensor: Tensor) -> int:
+    """Counts changes in place. Inference mode keeps no count."""
+    return 0 if tensor.is_inference() else tensor._version

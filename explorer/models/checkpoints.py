@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
+from explorer.core.scores import Readout
 from explorer.core.storage import PathLike, is_safetensors, read_stored
+from explorer.core.unwrap import WRAPPED_NAMES
 from explorer.models.contrastive_head import ContrastiveHead
 from explorer.models.denoisers import Defence, behind
 from explorer.models.networks import build_network
@@ -20,7 +22,6 @@ WEIGHTS = "weights."
 """Starts the names of a model's tensors inside a result."""
 DEFENCE_KIND = "black-box-defence"
 _NESTINGS = ("state_dict", "model_state_dict", "model", "net")
-_WRAPPER_PREFIXES = ("module.", "_orig_mod.")
 
 
 def read_checkpoint(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -70,12 +71,19 @@ def _read_state_dict(path: Path) -> dict[str, Tensor]:
 def load_weights(network: nn.Module, weights: dict[str, Tensor]) -> None:
     """Load all of the weights, or refuse."""
     expected = network.state_dict().keys()
-    while weights and weights.keys() != expected and all(key.startswith(_WRAPPER_PREFIXES) for key in weights):
-        weights = {key.partition(".")[2]: value for key, value in weights.items()}
+    # The weights may have been saved with other wrappers than the network has, at any depth.
+    own_names = {_without_wrappers(key): key for key in expected}
+    renamed = {own_names.get(_without_wrappers(key), _without_wrappers(key)): each for key, each in weights.items()}
+    if weights.keys() != expected and len(renamed) == len(weights):
+        weights = renamed
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"The weights do not fit the model. {' '.join(str(error).split())[:600]}") from error
+
+
+def _without_wrappers(key: str) -> str:
+    return ".".join(part for part in key.split(".") if part not in WRAPPED_NAMES)
 
 
 def other_class_count(network: nn.Module, weights: dict[str, Tensor]) -> int | None:
@@ -108,6 +116,7 @@ def restore(
         blueprint=description["blueprint"],
         card=description["card"],
         head=description["head"] and ContrastiveHead(description["head"]),
+        readout=Readout(**description.get("readout", {})),
     )
     load_weights(model, tensors)
     return model.eval().to(device)

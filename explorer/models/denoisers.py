@@ -79,4 +79,5 @@ def behind(defence: Defence, model: Classifier, name: str, card: dict[str, Any])
         blueprint=None,
         card=card,
         head=None,
+        readout=None,
     )

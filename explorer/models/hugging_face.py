@@ -32,9 +32,22 @@ def load_hugging_face(
     except Exception as error:  # Downloads and odd repositories fail in many ways.
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"Could not open {name} as an image classifier: {reason}") from error
+    refuse_several_labels(network.config, name)
     names = [network.config.id2label[index].partition(",")[0] for index in range(network.config.num_labels)]
     classes = None if class_count or names[0] == "LABEL_0" else names
+    if classes is not None and len(classes) == 1:
+        classes = [f"not {classes[0]}", *classes]
     return Classifier(network.eval().to(device), name=name, spec=spec, device=device, classes=classes)
+
+
+def refuse_several_labels(config: Any, name: str) -> None:
+    """With one output, the same training gives an ordinary classifier of two classes."""
+    if getattr(config, "problem_type", None) == "multi_label_classification" and getattr(config, "num_labels", 2) > 1:
+        raise InputError(
+            f"{name} gives several labels for one image: its config's problem_type is multi_label_classification. "
+            "Every method here needs one class for each image. To study one label, wrap the model in a module that "
+            "returns that logit alone, and set config.problem_type = None."
+        )
 
 
 def _network(folder: Path, pretrained: bool, class_count: int | None) -> Any:

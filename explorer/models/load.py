@@ -19,6 +19,7 @@ from explorer.core.errors import InputError
 from explorer.core.options import Option
 from explorer.core.pipeline import private_copy
 from explorer.core.storage import PathLike
+from explorer.core.unwrap import unwrapped
 from explorer.models.checkpoints import (
     DEFENCE_KIND,
     load_weights,
@@ -27,11 +28,13 @@ from explorer.models.checkpoints import (
     restore,
     restore_defence,
 )
+from explorer.models.hugging_face import load_hugging_face, refuse_several_labels
 from explorer.models.own_code import make_own_network, names_code
 
 ModelSource = nn.Module | PathLike
 LIBRARIES = ("timm/", "torchvision/", "hf/")
 _SIDE = Option("size", int, 224, "", low=1, high=8192, choices=())
+_THRESHOLD = Option("threshold", float, None, "", low=None, high=None, choices=())
 
 
 def bundled_models() -> list[str]:
@@ -51,6 +54,8 @@ def load_model(
     std: float | Sequence[float] | str | None = None,
     classes: Sequence[str] | PathLike | None = None,
     size: int | Sequence[int] | str | None = None,
+    output: int | str | None = None,
+    threshold: float | str | None = None,
     device: str | torch.device | None = None,
 ) -> Classifier:
     """A classifier from pixels in [0, 1] to logits.
@@ -63,6 +68,9 @@ def load_model(
         mean, std: The normalisation that the network expects, applied inside the classifier.
         classes: The names of the classes, in the order of the outputs, or a text file with one on each line.
         size: The side, or the height and width, to which images are fitted for this model.
+        output: The position or name of the class scores, for a network that returns several things.
+        threshold: For a network with one output: class 1 is where the output, as it is returned, is above this.
+            The default is 0 for a logit and 0.5 for a probability.
         device: Where methods run. The default is CUDA, else MPS, else the CPU.
     """
     chosen = choose_device(device)
@@ -83,15 +91,27 @@ def load_model(
         model = model.but(spec=replace(model.spec, size=[sides[0], sides[-1]], crop_fraction=1.0))
     if isinstance(classes, str | os.PathLike):
         classes = _names_in(Path(classes).expanduser())
-    return model if classes is None else model.but(classes=classes)
+    if classes is not None:
+        model = model.but(classes=classes, readout=replace(model.readout, class_count=len(classes)))
+    if output is not None:
+        if not isinstance(output, int | str) or isinstance(output, bool):
+            raise InputError(f"output must be a position or a name, not {output!r}.")
+        model = model.but(readout=replace(model.readout, output=output))
+    if threshold is not None:
+        model = model.but(readout=replace(model.readout, threshold=_THRESHOLD.read(threshold)))
+    return model
 
 
 def _open(source: ModelSource, device: torch.device, *, pretrained: bool, class_count: int | None = None) -> Classifier:
     if names_code(source):
         source = make_own_network(str(source))
+    if isinstance(source, nn.Module):
+        source = unwrapped(source)
     if isinstance(source, Classifier):
         return source
     if isinstance(source, nn.Module):
+        for layer in source.modules():
+            refuse_several_labels(vars(layer).get("config"), type(source).__name__)
         first = next((each for each in source.modules() if isinstance(each, nn.Conv2d | nn.Linear)), None)
         # Wider first layers follow a rearrangement of the pixels, and say nothing about the input.
         channels = first.in_channels if isinstance(first, nn.Conv2d) and first.in_channels in (1, 3) else None
@@ -105,8 +125,6 @@ def _open(source: ModelSource, device: torch.device, *, pretrained: bool, class_
     if Path(source).expanduser().is_file():
         return _open_file(source, device)
     if (folder := Path(source).expanduser()).joinpath("config.json").is_file():
-        from explorer.models.hugging_face import load_hugging_face
-
         return load_hugging_face(folder, device, pretrained=pretrained, class_count=class_count)
     if str(source).startswith(LIBRARIES):
         return _open_by_name(str(source), device, pretrained=pretrained, class_count=class_count)
@@ -124,7 +142,7 @@ def _open_by_name(name: str, device: torch.device, *, pretrained: bool, class_co
     elif library == "torchvision":
         from explorer.models.torchvision_models import load_torchvision as loader
     else:
-        from explorer.models.hugging_face import load_hugging_face as loader
+        loader = load_hugging_face
     return loader(rest, device, pretrained=pretrained, class_count=class_count)
 
 

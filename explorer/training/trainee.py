@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -26,7 +27,11 @@ class Trainee:
         self.layout = torch.contiguous_format if runner.fast is runner.plain else torch.channels_last
         network = model.network.to(self.device, memory_format=self.layout).requires_grad_()  # type: ignore[call-overload]
         self.pipeline = model.pipeline()
-        self.pipeline.undoes_softmax = runner.plain.undoes_softmax
+        # Training needs whole batches, and an ensemble learns from the probabilities that it returns.
+        self.pipeline.handling = replace(runner.plain.handling, singly=False)
+        self.pipeline.ending, self.pipeline.place = runner.plain.ending, runner.plain.place
+        if (ending := runner.plain.ending) and len(ending.weights) > 1 and ending.are_probabilities:
+            self.pipeline.ending = replace(ending, layout=None)
         self.tokens = find_patch_tokens(network)
         if settings.token_drop and self.tokens is None:
             raise InputError("token_drop needs a vision transformer, such as architecture='small-vit'.")
@@ -50,7 +55,7 @@ class Trainee:
             return logits, logits
         received: list[Tensor] = []
         with tapped(self.pipeline.get_submodule(self.feature_reader), lambda given, _: received.append(given)):
-            return self(images), received[-1].flatten(1).float()
+            return self(images), self.pipeline.gathered(received, len(images)).flatten(1).float()
 
     @contextmanager
     def as_deployed(self) -> Iterator[None]:
