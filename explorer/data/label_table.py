@@ -9,10 +9,12 @@ from typing import Any
 
 from explorer.core.errors import InputError
 from explorer.core.options import TABLE_SUFFIXES
+from explorer.data.several_labels import check_texts, refuse
 from explorer.data.tables import read_table
 
 _FILE_COLUMNS = ("file", "filename", "filepath", "path", "imagepath", "image", "imagename", "imageid", "name", "id")
 _LABEL_COLUMNS = ("label", "labels", "truelabel", "class", "classname", "classid", "category")
+_MARKED, _UNMARKED = ("1", "1.0", "True", "TRUE", "true"), ("0", "0.0", "-1", "False", "FALSE", "false")
 
 
 def is_label_table(labels: Any) -> bool:
@@ -39,9 +41,11 @@ def labels_from_table(table_path: Path, names: Sequence[str]) -> tuple[dict[str,
         if not found:
             absent.append(written)
         elif labels.setdefault(found[0], label) != label:
-            raise InputError(f"{table_path.name} labels {found[0]} both {labels[found[0]]!r} and {label!r}.")
+            refuse(f"{table_path.name} labels {found[0]} both {labels[found[0]]!r} and {label!r}")
     if not labels:
         raise InputError(f"{table_path.name} labels none of the pictures, which have names such as {names[0]}.")
+    written_labels = dict.fromkeys(labels.values())
+    check_texts(written_labels, written_labels.__contains__)
     unlisted = [name for name in names if name not in labels]
     problems = {"Not found, though they are in": absent, "Left out, as they have no label in": unlisted}
     return labels, [
@@ -61,6 +65,9 @@ def _rows(path: Path) -> list[tuple[str, str]]:
         next((headings[each] for each in known if each in headings), None) for known in (_FILE_COLUMNS, _LABEL_COLUMNS)
     ]
     if None in columns:
+        marks = table.loc[:, table.isin(_MARKED + _UNMARKED).all()].isin(_MARKED).sum(axis=1)
+        if marks.max() > 1:
+            refuse(f"{path.name} has a column for each class, and a row that marks {marks.max()} of them")
         raise InputError(
             f"{refusal}: its first line must name the columns file and label, with no title above it. "
             f"It reads: {', '.join(table.columns)}."

@@ -13,11 +13,19 @@ from torch import Tensor
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
 from explorer.data.image_set import ImageSet
+from explorer.data.several_labels import check_rows, check_texts
+
+_NOT_LABELS = "Labels must be class names, or whole numbers from 0, one for each image."
 
 
 def with_labels(images: ImageSet, labels: Any) -> ImageSet:
     """The set labelled by class indices, one-hot rows or class names."""
-    values = np.atleast_1d(labels.detach().cpu().numpy() if isinstance(labels, Tensor) else np.asarray(labels))
+    labels = [_as_array(each) for each in labels] if isinstance(labels, list | tuple) else _as_array(labels)
+    check_rows(labels)
+    try:
+        values = np.atleast_1d(np.asarray(labels))
+    except ValueError as error:
+        raise InputError(_NOT_LABELS) from error
     images = replace(images, labels_predicted=False, mapping={})
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
@@ -30,9 +38,15 @@ def with_labels(images: ImageSet, labels: Any) -> ImageSet:
     if values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
         values = values.argmax(1)
     if values.ndim != 1 or not ((values >= 0) & (values % 1 == 0)).all():
-        raise InputError("Labels must be class names, or whole numbers from 0, one for each image.")
+        raise InputError(_NOT_LABELS)
     classes = None if images.labels_by_name else images.classes
     return replace(images, labels=torch.tensor(values.astype(np.int64)), classes=classes, labels_by_name=False)
+
+
+def _as_array(labels: Any) -> Any:
+    if isinstance(labels, Tensor):
+        return labels.detach().cpu().numpy()
+    return labels.to_numpy() if hasattr(labels, "to_numpy") else labels
 
 
 def find_class(name: str, classes: Sequence[str]) -> int | None:
@@ -75,6 +89,7 @@ def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
         return replace(images, labels=labels, classes=model.classes, labels_by_name=False, mapping=mapping)
     problem = f"{model.name} has no class named {', '.join(map(repr, missing[:5]))}"
     if images.labels_by_name:
+        check_texts(missing, lambda name: find_class(name, model.classes) is not None)
         raise InputError(f"{problem}. Name classes by index, or give load_model the names with classes=.")
     unlabelled = replace(images, labels=None, classes=None)
     return unlabelled.warned(f"{problem}, so the labels are set aside: it was made for other images.")

@@ -53,7 +53,7 @@ def read_entries(entries: Iterable[Entry], spec: InputSpec, limit: int | None = 
         images.append(_decode(content, spec))
         check_size(values := values + images[-1].numel())
         names.append(name)
-        labels.append(label.tolist() if isinstance(label, Tensor) else label)
+        labels.append(label.tolist() if isinstance(label, Tensor | np.ndarray) else label)
     if not images:
         raise InputError(damaged[0] if damaged else "There are no images.")
     found = ImageSet(images=stack(images, spec), names=names, warnings=damaged)
@@ -206,7 +206,7 @@ def item_entries(items: Any) -> Iterator[Entry]:
         items, indexed = (item for batch in items for item in _unbatched(batch)), False
     for index, item in enumerate((items[row] for row in range(len(items))) if indexed else items):
         if isinstance(item, dict):
-            item = item.get("image", item.get("img")), item.get("label")
+            item = item.get("image", item.get("img")), item.get("label", item.get("labels"))
         content, label = (*item, None)[:2] if isinstance(item, tuple | list) else (item, None)
         if isinstance(content, str | Path):
             path = Path(content).expanduser()
