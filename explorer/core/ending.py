@@ -119,10 +119,10 @@ def _deferring(hidden: Tensor, own: Tensor) -> Tensor:
 def find_ending(run: Pass, trail: Trail, scores: Tensor, threshold: float | None) -> Ending:
     """`scores` came from a pass along `trail`. Only a squashed output costs more passes."""
     count, width = scores.shape
-    sources = trail.sources(scores)
+    sources = trail.behind(scores)
     layouts = (each for each in _layouts(width) if any(each.fits(one, count) for one in (sources or {}).values()))
     layout = next((each for each in layouts if _decides(run, each, count)), None)
-    ending = Ending(layout, are_probabilities=bool(sources) and bool((scores >= 0).all()))
+    ending = Ending(layout, are_probabilities=bool(trail.sources(scores)) and bool((scores >= 0).all()))
     if layout is not None:
         ending = replace(ending, weights=_weights(run, layout, list((sources or {}).values()), count))
     if width > 1:

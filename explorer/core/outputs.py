@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from explorer.core.errors import InputError
 from explorer.core.scores import Readout, as_scores
 
-_SCORE_NAMES = re.compile(r"(class_|cls_|pred_)?(logits?|scores?|probs?|probabilities)|logits_per_image")
-_FEATURE_NAMES = re.compile(r"feat|emb|hidden|pool|latent|repr")
+_SCORE_NAMES = re.compile(r"\w*logits?|logits_per_image|(class_|cls_)?(scores?|prob\w*|pred\w*|out|outputs?)")
+_OTHER_NAMES = re.compile(r"aux|(feat|emb|hidden|pool|latent|repr)(?!.*logit)")
 
 
 def parts_of(output: Any, place: str = "") -> Iterator[tuple[str, Any]]:
@@ -42,7 +42,7 @@ def place_of_scores(output: Any, count: int, readout: Readout, network: nn.Modul
     if "logits" in parts or "" in parts:
         return "logits" if "logits" in parts else ""
     widths = {place: width for place, part in parts.items() if (width := _width(part, count))}
-    widths = {place: width for place, width in widths.items() if not _FEATURE_NAMES.search(place.lower())}
+    widths = {place: width for place, width in widths.items() if not _OTHER_NAMES.search(place.lower())}
     if fitting := {place: width for place, width in widths.items() if max(width, 2) == readout.class_count}:
         widths = {place: width for place, width in fitting.items() if width == max(fitting.values())}
     named = [place for place in widths if _SCORE_NAMES.fullmatch(place.rpartition(".")[2].lower())]
@@ -78,16 +78,18 @@ def _width(part: Any, count: int) -> int:
 
 def _of_the_last_layer(widths: dict[str, int], network: nn.Module) -> str | None:
     """Features have a width that some layer takes in. Logits have one that a layer makes and none takes."""
-    tensors = chain(network.parameters(), network.buffers())
-    layers = {(each.shape[0], each.shape[1]) for each in tensors if each.ndim > 1 and each.shape[2:].numel() == 1}
+    shapes = {each.shape for each in chain(network.parameters(), network.buffers())}
+    layers = {(shape[0], shape[1]) for shape in shapes if len(shape) == 2}
+    if not any(outputs in widths.values() for outputs, _ in layers):
+        layers = {(shape[0], shape[1]) for shape in shapes if shape[2:] == (1, 1)}
     taken = {inputs for _, inputs in layers}
     heads = {outputs for outputs, _ in layers if outputs in widths.values()} - taken
     first_place, first = next(iter(widths.items()))
     # One more number for each image, such as a confidence, is no rival to a head that comes first.
     rivals = {width for width in widths.values() if width > 1 or (1 in heads and first not in heads) or first == 1}
     if rivals == {first}:
-        # Logits with auxiliary logits or with probabilities, unless a layer could have made one from the other.
-        return None if (first, first) in layers else first_place
+        # Logits with auxiliary logits or with probabilities, unless layers could have made one from the other.
+        return None if any((first, outputs) in layers for outputs, inputs in layers if inputs == first) else first_place
     if len(heads & rivals) != 1:
         return None
     (head,) = heads & rivals

@@ -42,8 +42,9 @@ class GradientWatch(TorchFunctionMode):
 
 
 @contextmanager
-def gradients_kept(*, switches_off: bool, takes_gradients: bool, wanted: bool) -> Iterator[None]:
-    """Lets such a network run whether or not the caller has gradients on, and leaves a graph if one is `wanted`."""
+def gradients_kept(*, switches_off: bool, takes_gradients: bool) -> Iterator[None]:
+    """Lets such a network run whether or not the caller has gradients on, and leaves a graph if they are."""
+    wanted = torch.is_grad_enabled()
     with ExitStack() as stack:
         if takes_gradients:
             stack.enter_context(torch.inference_mode(False))

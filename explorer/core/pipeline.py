@@ -81,8 +81,6 @@ class Pipeline(nn.Module):
         with gradients_kept(
             switches_off=self.handling.switches_off,
             takes_gradients=self.handling.takes_gradients,
-            # Where the pixels need no gradient, as in a step of training, a frozen part stays frozen.
-            wanted=torch.is_grad_enabled() and pixels.requires_grad,
         ):
             return self._scores(pixels, trail, remember)
 
@@ -117,7 +115,7 @@ class Pipeline(nn.Module):
             logits = ending.logits(self.scores(pixels))
         else:
             scores = self.scores(pixels, trail := Trail())
-            logits = ending.logits(scores, (trail.sources(scores) or {}).values())
+            logits = ending.logits(scores, (trail.behind(scores) or {}).values())
         # The network's own use of gradients must not show in what it hands back.
         if logits.is_inference():
             return logits.clone()

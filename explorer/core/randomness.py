@@ -5,7 +5,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from types import FrameType
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from explorer.core.trail import OperatorWatch
 
@@ -47,16 +47,13 @@ class DrawWatch:
     def undone(self) -> Iterator[None]:
         """Put every known generator back afterwards, so that the next pass makes the same draws."""
         states = [(each, _state(each)) for each in self._generators.values()]
+        devices = [] if self.device.type == "cpu" else [self.device]
         try:
-            with torch.random.fork_rng([] if self.device.type == "cpu" else [self.device], device_type=self._kind):
+            with torch.random.fork_rng(devices, device_type=self.device.type if devices else "cuda"):
                 yield
         finally:
             for generator, state in states:
                 _set_state(generator, state)
-
-    @property
-    def _kind(self) -> str:
-        return "cuda" if self.device.type == "cpu" else self.device.type
 
     def _draws_afresh(self, one_pass: Callable[[], Tensor]) -> bool:
         """A second pass clears a network that seeds its own generator, or draws once to set itself up."""
@@ -92,8 +89,8 @@ class DrawWatch:
     def _on_event(self, frame: FrameType, event: str, called: Any) -> None:
         if event == "c_call":
             if called is os.urandom or (called.__name__ == "seed" and _seeds_from_entropy(called, frame)):
-                self._took_entropy = True
-        elif event == "return" and not str(frame.f_globals.get("__name__")).startswith(_UNSEARCHED):
+                self._took_entropy |= not _is_making_a_name(frame)
+        elif event == "return" and not _module_of(frame).startswith(_UNSEARCHED) and not _is_making_a_name(frame):
             names = frame.f_code.co_names
             named = (frame.f_globals[name] for name in names if name in frame.f_globals)
             self._search([*frame.f_locals.values(), *named], names, _DEPTH, set())
@@ -110,6 +107,17 @@ class DrawWatch:
                 self._search(_within(value, names), names, depth - 1, seen)
 
 
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _is_making_a_name(frame: FrameType) -> bool:
+    """A temporary file's name is drawn, as where a purifier saves a JPEG, but has no say in the output."""
+    while _module_of(frame) == "random" and frame.f_back is not None:
+        frame = frame.f_back
+    return _module_of(frame) in ("tempfile", "uuid")
+
+
 def _within(value: Any, names: tuple[str, ...]) -> list[Any]:
     """What code that uses these names could reach from a value. None of the value's own code is run."""
     kind = type(value)
@@ -120,8 +128,10 @@ def _within(value: Any, names: tuple[str, ...]) -> list[Any]:
     if kind.__name__ in ("method", "builtin_function_or_method"):
         return [value.__self__]
     spaces = [vars(each) for each in kind.__mro__[:-1]]
-    if kind.__dictoffset__:
+    with suppress(AttributeError, TypeError):
         spaces.append(object.__getattribute__(value, "__dict__"))
+        if issubclass(kind, nn.Module):
+            spaces.append(value._modules)
     return [space[name] for space in spaces for name in names if name in space]
 
 

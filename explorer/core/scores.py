@@ -29,7 +29,7 @@ def as_scores(output: Any, count: int) -> Tensor:
         scores = output.reshape(count, -1)
     if not isinstance(scores, Tensor) or scores.ndim != 2 or scores.shape[1] < (1 if scores.is_floating_point() else 2):
         found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
-        raise InputError(f"The model must return one score for each class, or one for two classes, not {found}.")
+        raise InputError(f"The model must return one score for each of two or more classes, or one alone, not {found}.")
     return scores
 
 

@@ -92,7 +92,8 @@ def load_model(
     if isinstance(classes, str | os.PathLike):
         classes = _names_in(Path(classes).expanduser())
     if classes is not None:
-        model = model.but(classes=classes, readout=replace(model.readout, class_count=len(classes)))
+        names = list(classes)
+        model = model.but(classes=names, readout=replace(model.readout, class_count=len(names)))
     if output is not None:
         if not isinstance(output, int | str) or isinstance(output, bool):
             raise InputError(f"output must be a position or a name, not {output!r}.")

@@ -28,7 +28,7 @@ class Trainee:
         network = model.network.to(self.device, memory_format=self.layout).requires_grad_()  # type: ignore[call-overload]
         self.pipeline = model.pipeline()
         # Training needs whole batches, and an ensemble learns from the probabilities that it returns.
-        self.pipeline.handling = replace(runner.plain.handling, singly=False)
+        self.handling = replace(runner.plain.handling, singly=False)
         self.pipeline.ending, self.pipeline.place = runner.plain.ending, runner.plain.place
         if (ending := runner.plain.ending) and len(ending.weights) > 1 and ending.are_probabilities:
             self.pipeline.ending = replace(ending, layout=None)
@@ -41,6 +41,8 @@ class Trainee:
         self._kept_patches: Tensor | None = None
 
     def __call__(self, images: Tensor) -> Tensor:
+        # The attack needs the true gradient, but a part that the network freezes with `no_grad` must not learn.
+        self.pipeline.handling = self.handling if images.requires_grad else replace(self.handling, switches_off=False)
         dropping: AbstractContextManager[None] = nullcontext()
         if self.tokens is not None and self._kept_patches is not None:
             # Copies of one image, clean and attacked, lose the same patches.

@@ -52,6 +52,9 @@ ENDINGS = {
     "whole numbers": lambda z: votes(z).long(),
     "scatter": lambda z: torch.zeros_like(z).scatter_(1, z.topk(1).indices, 1.0),
     "counted": counted,
+    "from detached scores": lambda z: F.one_hot(z.data.max(1)[1], 5).float(),
+    "in a loop": lambda z: torch.tensor([[float(each == top) for each in range(5)] for top in z.argmax(1).tolist()]),
+    "in NumPy": lambda z: torch.eye(5)[z.detach().cpu().numpy().argmax(1).tolist()],
     "equal to the largest": lambda z: z == z.max(1, keepdim=True).values,
     "rows of the identity": lambda z: torch.eye(5)[z.softmax(1).argmax(1)],
 }
@@ -71,6 +74,15 @@ def test_a_scripted_sigmoid_is_bypassed_on_every_call():
     for _ in range(4):
         _, gradient = runner.gradient(pixels(), lambda logits, _: logits[:, 1])
         assert torch.allclose(gradient.flatten(1), linear(3)[1].weight[1].expand(6, -1), atol=1e-5)
+
+
+def test_a_softmax_is_bypassed_after_hidden_sigmoids_and_numpy_in_batches_of_any_size():
+    inner = nn.Sequential(linear(128), nn.Sigmoid(), nn.Linear(128, 128))
+    network = Wrapped(inner, lambda x: torch.tensor(x.detach().numpy()), lambda z: z.softmax(1))
+    for count in (1, 256):
+        assert torch.allclose(
+            ex.load_model(network).runner(SHAPE).logits(pixels(count)), inner(pixels(count)), atol=1e-4
+        )
 
 
 JOINS = {
@@ -188,7 +200,7 @@ def test_a_probability_from_outside_torch_is_read_as_one():
         (one_logit(torch.sigmoid), 2, "between 0.00 and 1.00"),
         (one_logit(), "high", "threshold"),
         (Wrapped(linear(5), after=lambda z: z.argmax(1).float()), None, "a label for each image"),
-        (Wrapped(linear(5), after=lambda z: z.argmax(1)), None, "one score for each class"),
+        (Wrapped(linear(5), after=lambda z: z.argmax(1)), None, "one score for each of"),
     ],
 )
 def test_what_cannot_be_two_classes_is_refused(network, threshold, message):
@@ -204,3 +216,9 @@ def test_a_model_with_one_probability_trains_as_its_logit_does():
     )
     assert torch.allclose(squashed, plain, atol=1e-4)
     assert not torch.allclose(plain[:, 1:], one_logit()(pixels()), atol=1e-2)
+
+
+def test_a_trained_network_is_no_more_robust_for_ending_in_votes():
+    model, digits = ex.load_model("mnist-standard"), ex.load_images("mnist-sample")[::40]
+    plain, voting = (ex.attack(Wrapped(model, after=each), digits, eps=0.15) for each in (nn.Identity(), votes))
+    assert torch.equal(voting.success, plain.success) and plain.success.any()

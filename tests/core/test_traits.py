@@ -2,12 +2,14 @@
 
 import cProfile
 import random
+import tempfile
 import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 from torch import nn
 from torch.nn import functional as F
 
@@ -49,6 +51,7 @@ DRAWS = {
     "own numpy": Rarely(lambda self: self.generator.random(), np.random.default_rng(0)),
     "own python": Rarely(lambda self: self.generator.random(), random.Random(0)),
     "global": Rarely(lambda _: SETTINGS.generators[0].random()),
+    "scipy": Rarely(lambda _: stats.uniform.rvs()),
     "fresh numpy": Rarely(lambda _: np.random.default_rng().random()),
     "fresh python": Rarely(lambda _: random.Random().random()),
     "system": Rarely(lambda _: random.SystemRandom().random()),
@@ -59,6 +62,11 @@ DRAWS = {
 def test_a_draw_that_hardly_ever_shows_is_noticed(network):
     traits = runner_of(network).traits
     assert (traits.is_random, traits.depends_on_batch, traits.is_ordinary) == (True, False, False)
+
+
+def test_one_draw_for_the_batch_is_told_from_one_for_each_image():
+    assert runner_of(Wrapped(linear(), before=lambda x: x + torch.randn(()))).traits.shares_draws
+    assert not runner_of(Wrapped(linear(), before=lambda x: x + torch.randn_like(x))).traits.shares_draws
 
 
 class Counting(nn.Module):
@@ -83,6 +91,7 @@ def test_a_model_that_acts_on_every_tenth_call_is_random():
         tiny_vit(),
         Counting(10**9),
         Rarely(reseeded),
+        Rarely(lambda _: tempfile.NamedTemporaryFile().close() or 1),
         Rarely(lambda _: np.random.default_rng(0).random()),
         Rarely(lambda _: random.Random(0).random()),
         Rarely(lambda _: torch.rand((), generator=torch.Generator().manual_seed(0))),
@@ -134,6 +143,11 @@ def test_a_model_that_depends_on_the_batch_is_attacked_one_image_at_a_time(befor
 def test_noise_does_not_hide_dependence_on_the_batch(noise):
     assert runner_of(Wrapped(linear(), before=lambda x: x - x.mean() + noise(x))).traits.depends_on_batch
     assert not runner_of(Wrapped(linear(), before=lambda x: x + noise(x))).traits.depends_on_batch
+
+
+def test_dependence_on_the_batch_after_a_softmax_is_noticed():
+    network = Wrapped(linear(3), after=lambda z: (z / 9).softmax(1) + 0.1 * (z / 9).softmax(1).mean(0))
+    assert runner_of(network).traits.depends_on_batch
 
 
 class RunningMean(nn.Module):
@@ -322,3 +336,14 @@ def test_a_compiled_forward_runs_uncompiled_on_the_copys_weights():
         runner = runner_of(network)
         network.inner[1].weight.data.zero_()
         assert torch.allclose(runner.logits(pixels()), linear()(pixels()), atol=1e-5)
+
+
+def test_a_part_that_is_frozen_by_no_grad_stays_frozen_in_training():
+    class Probe(Wrapped):
+        def forward(self, images):
+            return self.after(under(torch.no_grad, self.inner)(images))
+
+    network, images = Probe(linear(4), after=nn.Linear(4, 2)), ex.load_images(pixels(20), labels=[0, 1] * 10)
+    trained = ex.train(images, architecture=network, method="pgd", epochs=1).model.network
+    assert torch.equal(trained.inner[1].weight, network.inner[1].weight)
+    assert not torch.equal(trained.after.weight, network.after.weight)

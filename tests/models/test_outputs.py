@@ -52,6 +52,7 @@ def assert_reads_the_logits(model, width=16):
         lambda made: (None, made.logits),
         lambda made: {"z": made.features, "y": made.logits},
         lambda made: {"rotation": made.side, "scores": made.logits},
+        lambda made: {"y": made.logits, "aux": made.side},
         lambda made: Pair(made.side, made.logits),
         lambda made: Outputs(made.side, made.logits),
     ],
