@@ -4,12 +4,13 @@ import pickle
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from explorer.core.classifier import Classifier
 from explorer.core.device import choose_device
 from explorer.core.errors import InputError
+from explorer.core.fingerprint import unseen_in
 from explorer.core.pipeline import private_copy
 
 R = TypeVar("R")
@@ -22,12 +23,15 @@ class Cluster:
         import cloudpickle
 
         self._client, self._futures = client, []  # type: ignore[var-annotated]
+        self._original = model
+        self._done_here: dict[str, Callable[[], Any]] = {}
         if not client.nthreads():
             warnings.warn("The cluster has no workers yet. The run waits for some.", stacklevel=2)
         # A worker may have no GPU, or another one.
-        portable = model.but(network=private_copy(model.network).cpu(), head=None)
+        portable = private_copy(model).cpu()
+        portable.head = None
         try:
-            packed = cloudpickle.dumps(portable)
+            packed = cloudpickle.dumps((portable, portable.identity()))
         except (TypeError, RuntimeError, pickle.PicklingError) as error:
             raise InputError(f"The model cannot be sent to a worker, as it cannot be pickled: {error}") from error
         # As a task, and not as scattered data, which the scheduler could not make again after losing a worker.
@@ -35,9 +39,12 @@ class Cluster:
 
     def start(self, work: Callable[[Classifier, Any], Any], pieces: Sequence[Any]) -> list[Any]:
         """A future for each `work(model, piece)`, the earlier pieces first."""
-        return [
+        futures = [
             self._submit(_on_a_worker, work, self._model, each, priority=-place) for place, each in enumerate(pieces)
         ]
+        for future, piece in zip(futures, pieces, strict=True):
+            self._done_here[future.key] = partial(work, self._original, piece)
+        return futures
 
     def wait(self, future: Any) -> Generator[float, None, Any]:
         """Yields, so that the run can be cancelled, until the future has its result."""
@@ -48,9 +55,17 @@ class Cluster:
                 wait([future], timeout=_PATIENCE_SECONDS)
             yield 0.0
         try:
-            return future.result()
+            found = future.result()
         except KilledWorker as error:
             raise InputError("Every worker that took these images died. They may be short of memory.") from error
+        if found is not None:
+            return found
+        warnings.warn(
+            "The model is not the same on a worker, so its share is done here. A global, a class attribute, a global "
+            "hook, a file or a library's version differs there. Keep settings and caches on the model itself.",
+            stacklevel=2,
+        )
+        return self._done_here[future.key]()
 
     def cancel(self) -> None:
         self._client.cancel(self._futures)
@@ -86,11 +101,17 @@ def connected(client: Any, model: Classifier) -> Iterator[Cluster | None]:
         yield cluster
 
 
-def _on_a_worker(work: Callable[[Classifier, Any], R], packed_model: bytes, piece: Any) -> R:
-    return work(_unpacked(packed_model), piece)
+def _on_a_worker(work: Callable[[Classifier, Any], R], packed_model: bytes, piece: Any) -> R | None:
+    model = _unpacked(packed_model)
+    return None if model is None else work(model, piece)
 
 
 @lru_cache(maxsize=1)
-def _unpacked(packed_model: bytes) -> Classifier:
-    """Once for each worker, so that its fast path is built once too."""
-    return pickle.loads(packed_model).but(device=choose_device())
+def _unpacked(packed_model: bytes) -> Classifier | None:
+    """Once for each worker, so that its fast path is built once too. None if it is not the caller's model here."""
+    model, identity = pickle.loads(packed_model)
+    # A module that the worker imports for itself does not bring what the caller has changed in it.
+    if (here := model.identity()) != identity and not (unseen_in(here) or unseen_in(identity)):
+        return None
+    model.device = choose_device()
+    return model

@@ -15,6 +15,7 @@ from explorer.core.ending import Ending, find_ending
 from explorer.core.errors import InputError
 from explorer.core.outputs import parts_of, place_of_scores
 from explorer.core.own_gradients import gradients_kept
+from explorer.core.rebinding import rebind
 from explorer.core.scores import Readout, as_scores
 from explorer.core.trail import Trail
 from explorer.core.unwrap import copy_with_idle_wrappers
@@ -133,6 +134,6 @@ def private_copy(module: M) -> M:
     try:
         # TorchScript copies its weights by cloning, which would tie them to the originals.
         with torch.no_grad():
-            return copy_with_idle_wrappers(module, detached)
+            return rebind(copy_with_idle_wrappers(module, detached), detached)
     except (RuntimeError, TypeError) as error:
         raise InputError(f"Methods work on a copy of the model, and copy.deepcopy fails on it: {error}") from error
