@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from explorer.core.trail import OperatorWatch
+from explorer.core.trail import OperatorWatch, tensors_in
 
 _KINDS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
 # torch draws from its global generators or from one that it is handed, and the others are this watch itself.
@@ -29,7 +29,7 @@ class DrawWatch:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.has_drawn = False
+        self.has_drawn = self.uses_torchs_generator = False
         self._generators: dict[int, Any] = {}
         self._took_entropy = False
 
@@ -61,6 +61,7 @@ class DrawWatch:
         # Another thread can move torch's generators too, so the draw has to be seen here.
         with _TorchDraws(self._torch_state) as seen, self._searching():
             one_pass()
+        self.uses_torchs_generator |= bool(seen.drawn)
         moved = not states.items() <= self._states().items()
         return self._took_entropy or moved or (seen.has_drawn and self._torch_state() != torch_state)
 
@@ -142,16 +143,40 @@ def _seeds_from_entropy(seed: Any, frame: FrameType) -> bool:
 
 
 class _TorchDraws(OperatorWatch):
+    """Noise whose scale is set to zero, as in the first row of a sweep, is drawn but does not count."""
+
     def __init__(self, state: Callable[[], bytes]) -> None:
         super().__init__()
-        self.state, self.has_drawn = state, False
+        self.state = state
+        self.drawn: dict[int, Tensor] = {}
+        self.zeroed: set[int] = set()
+        self.used: set[int] = set()
+
+    @property
+    def has_drawn(self) -> bool:
+        return bool(self.drawn.keys() - (self.zeroed - self.used))
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = function.overloadpacket.__name__.rstrip("_"), kwargs or {}
+        if name == "detach":
+            # torch hands out a detached twin of a new tensor that a watch has kept.
+            twin = function(*args)
+            if self.drawn.pop(id(args[0]), None) is not None:
+                self.drawn[id(twin)] = twin
+            return twin
+        read = {id(each) for each in tensors_in([*args, *kwargs.values()])} & self.drawn.keys()
+        is_zeroing = name == "mul" and any(_is_zero(each) for each in args if id(each) not in read)
+        (self.zeroed if is_zeroing else self.used).update(read)
         # Attention bears the tag even when it has no dropout, so the tag alone proves nothing.
         before = self.state() if torch.Tag.nondeterministic_seeded in function.tags else None
-        output = function(*args, **kwargs or {})
-        self.has_drawn |= before is not None and self.state() != before
+        output = function(*args, **kwargs)
+        if before is not None and self.state() != before:
+            self.drawn |= {id(each): each for each in tensors_in([output])}
         return output
+
+
+def _is_zero(factor: Any) -> bool:
+    return (not isinstance(factor, Tensor) or factor.numel() == 1) and bool(factor == 0)
 
 
 def _state(generator: Any) -> bytes:

@@ -76,7 +76,7 @@ class Trail(OperatorWatch):
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = function.overloadpacket.__name__, kwargs or {}
-        given = list(_tensors([*args, *kwargs.values()]))
+        given = list(tensors_in([*args, *kwargs.values()]))
         read = given[1:] if name == "copy_" else given
         known = [sources for each in read if (sources := self.sources(each)) is not None]
         # A layer's output counts as made from the input, as preprocessing may have gone by way of NumPy.
@@ -89,7 +89,7 @@ class Trail(OperatorWatch):
             squashed, args = self._taken(name, args)
         output = function(*args, **kwargs)
         inherited = {} if is_layer or not all(known) else {key: each[key] for each in known for key in each}
-        for tensor in _tensors([output]):
+        for tensor in tensors_in([output]):
             is_score = name in _RANKINGS and tensor.is_floating_point()
             self._made_from[tensor] = inherited if squashed is None or is_score else squashed
         if name.endswith("_") and given[0]._base is not None:
@@ -139,9 +139,9 @@ class _Calls(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-def _tensors(values: Any) -> Iterator[Tensor]:
+def tensors_in(values: Any) -> Iterator[Tensor]:
     for each in values:
         if isinstance(each, Tensor):
             yield each
         elif isinstance(each, tuple | list):
-            yield from _tensors(each)
+            yield from tensors_in(each)

@@ -48,7 +48,7 @@ def examine(plain: Pipeline, probe: Tensor) -> Traits:
         is_random=found.is_random,
         shares_draws=found.shares_draws,
         depends_on_batch=found.depends_on_batch,
-        is_ordinary=is_plain and not found.is_random,
+        is_ordinary=is_plain and not found.is_random and not draws.uses_torchs_generator,
     )
 
 

@@ -51,6 +51,7 @@ DRAWS = {
     "own numpy": Rarely(lambda self: self.generator.random(), np.random.default_rng(0)),
     "own python": Rarely(lambda self: self.generator.random(), random.Random(0)),
     "global": Rarely(lambda _: SETTINGS.generators[0].random()),
+    "a mask": Rarely(lambda _: 1 - torch.bernoulli(torch.tensor(1e-9)) * torch.rand(())),
     "scipy": Rarely(lambda _: stats.uniform.rvs()),
     "fresh numpy": Rarely(lambda _: np.random.default_rng().random()),
     "fresh python": Rarely(lambda _: random.Random().random()),
@@ -90,7 +91,6 @@ def test_a_model_that_acts_on_every_tenth_call_is_random():
         small_cnn().half(),
         tiny_vit(),
         Counting(10**9),
-        Rarely(reseeded),
         Rarely(lambda _: tempfile.NamedTemporaryFile().close() or 1),
         Rarely(lambda _: np.random.default_rng(0).random()),
         Rarely(lambda _: random.Random(0).random()),
@@ -101,6 +101,11 @@ def test_a_model_that_acts_on_every_tenth_call_is_random():
 )
 def test_deterministic_models_are_ordinary(network):
     assert runner_of(network).traits.is_ordinary
+
+
+@pytest.mark.parametrize("network", [Rarely(reseeded), Wrapped(linear(), lambda x: x + 0 * torch.randn_like(x))])
+def test_a_draw_that_can_change_nothing_is_not_randomness(network):
+    assert not runner_of(network).is_random
 
 
 def test_another_threads_draws_are_not_the_models():
