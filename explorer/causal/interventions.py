@@ -131,7 +131,9 @@ def logits_from(intervention: Intervention, images: Tensor, visible: Tensor) -> 
 
 def choose_intervention(runner: Runner, patch_size: int | None = None) -> Intervention:
     """Token removal wherever it is exact, and occlusion elsewhere."""
-    tokens = find_patch_tokens(runner.fast)
+    # Tokens are removed from a batch as it was given, and some networks are given other batches.
+    is_regrouped = runner.plain.handling.singly or runner.plain.handling.doubled
+    tokens = None if is_regrouped else find_patch_tokens(runner.fast)
     if tokens is not None and patch_size not in (None, tokens.patch_size[0]):
         raise InputError(f"This ViT's patches are {tokens.patch_size[0]} pixels wide. Use region to remove several.")
     shorter = min(runner.shape[1:])

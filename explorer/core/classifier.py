@@ -92,7 +92,7 @@ class Classifier(nn.Module):
 
     def _last_width(self) -> int:
         widths = [each.out_features for each in self.network.modules() if isinstance(each, nn.Linear)]
-        return widths[-1] if widths else 0
+        return max(widths[-1], 2) if widths else 0
 
     def pipeline(self) -> Pipeline:
         """The network itself, and not a copy, between its normalisation and its logits."""

@@ -1,9 +1,11 @@
 """Random draws that depend on the seed and one image alone, and leave the global state as it was."""
 
 import hashlib
+import random
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,10 +21,17 @@ def image_streams(images: Tensor, seed: int, purpose: str, device: torch.device 
     return [stream(seed, purpose, pixels.tobytes(), device) for pixels in images.cpu().numpy()]
 
 
-def global_state_kept() -> AbstractContextManager[None]:
-    """Restore torch's global generators afterwards. Asking for CUDA's state would start CUDA."""
+@contextmanager
+def global_state_kept() -> Iterator[None]:
+    """Restore the global generators of torch, NumPy and Python afterwards. Asking for CUDA's would start CUDA."""
     started = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    return torch.random.fork_rng(devices=started)
+    of_numpy, of_python = np.random.get_state(legacy=False), random.getstate()
+    try:
+        with torch.random.fork_rng(devices=started):
+            yield
+    finally:
+        np.random.set_state(of_numpy)
+        random.setstate(of_python)
 
 
 @contextmanager
@@ -31,6 +40,8 @@ def global_draws(source: torch.Generator) -> Iterator[None]:
     seed = int(torch.randint(2**31, (), generator=source))
     with global_state_kept():
         torch.default_generator.manual_seed(seed)
+        np.random.seed(seed)
+        random.seed(seed)
         if torch.cuda.is_initialized():
             torch.cuda.manual_seed_all(seed)
         yield

@@ -35,7 +35,9 @@ class Runner:
             self.traits = examine(self.plain, probe)
             self.class_count, self.is_random = self.traits.class_count, self.traits.is_random
             self.survey = survey(self.plain, probe)
-            self.fast = self.plain if self.is_random else _checked_rewrite(self.plain, self.survey, probe)
+            # A rewrite's kernels have no second derivative, and look at the switch that such a network turns off.
+            stays_plain = self.is_random or self.plain.handling.takes_gradients or self.plain.handling.switches_off
+            self.fast = self.plain if stays_plain else _checked_rewrite(self.plain, self.survey, probe)
         kind = "cpu" if device.type == "cpu" else "gpu"
         self.chunk_size = max(
             1,
@@ -110,7 +112,7 @@ class Runner:
             self.plain(pixels.to(self.device).contiguous())
         if not received:
             raise InputError(f"The model's forward never calls its layer {layer!r}.")
-        return received[-1]
+        return self.plain.gathered(received, len(pixels))
 
     def with_features(self, one_pass: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
         """What `one_pass` through this runner returns, and the features of that pass."""
@@ -120,7 +122,8 @@ class Runner:
         with tapped(
             self.fast.get_submodule(self.survey.last_weighted), lambda given, _: received.append(_pooled(given))
         ):
-            return one_pass(), received[-1]
+            logits = one_pass()
+        return logits, self.plain.gathered(received, len(logits))
 
 
 def _pooled(values: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ class Inputs:
     def seeding(self, settings: Settings) -> Callable[[], AbstractContextManager[Any]]:
         """Makes the contexts in which a random model is run, so that the seed decides its draws too."""
         draws = stream(getattr(settings, "seed", 0), "model")
-        return partial(global_draws, draws) if self.runner.is_random else nullcontext
+        return nullcontext if self.runner.traits.is_ordinary else partial(global_draws, draws)
 
     def shared_fields(self, settings: Settings, count: int) -> dict[str, Any]:
         """What every per-image result holds, for one that has got through `count` images."""

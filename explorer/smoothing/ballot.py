@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from explorer.core.draws import image_streams
+from explorer.core.errors import InputError
 from explorer.core.runner import Runner
 from explorer.core.scores import predicted
 
@@ -33,6 +34,12 @@ class Ballot:
     def __init__(
         self, runner: Runner, sigma: float, seed: int, seeded: Callable[[], AbstractContextManager[Any]]
     ) -> None:
+        if runner.traits.depends_on_batch:
+            raise InputError(
+                "The model's output for an image depends on the rest of the batch, so its votes are not independent "
+                "and no certificate would hold. BatchNorm without running statistics does this, as does normalising "
+                "by a batch's own mean or range."
+            )
         self.runner, self.sigma, self.seed, self.seeded = runner, sigma, seed, seeded
         # Noise comes in blocks that depend on the image's size alone, so that batch sizes cannot change it.
         self.block = max(1, min(2**18 // torch.Size(runner.shape).numel(), 50))
@@ -64,7 +71,9 @@ class Ballot:
             )
             start += size
         with self.seeded():
-            answers = predicted(runner.logits(noisy[:start])).cpu()
+            # Votes must be independent, so a model that draws once for a batch is asked for one at a time.
+            pieces = noisy[:start].split(1 if runner.traits.shares_draws else start)
+            answers = torch.cat([predicted(runner.logits(each)) for each in pieces]).cpu()
         for (poll, size), part in zip(batch, answers.split(sizes), strict=True):
             poll.counts += (part + 1).bincount(minlength=runner.class_count + 1)[1:]
             poll.draws += size
