@@ -1,24 +1,28 @@
-"""`evaluate` beside AutoAttack's standard version: time on 100 test images, and verdicts on 200.
+"""`evaluate` beside AutoAttack's standard version, on 200 test images: survivors and time, as a Markdown table.
 
-python -m benchmarks.evaluate DATA {time,verdicts,thorough} [SUBJECT...]
+python -m benchmarks.evaluate DATA [MODEL...]
+
+AutoAttack's verdicts are also written to benchmarks/cache, from where tests/attacks/autoattack.json was taken.
 """
 
 import json
 import sys
-from collections import Counter
 from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
 
 import torch
 from torch import nn
 
 import explorer as ex
-from benchmarks.autoattack_verdicts import PART_SIZE, part_path, run_autoattack, verdicts
-from benchmarks.subjects import SUBJECTS, TIMED
-from benchmarks.timing import as_a_peer_gets_it, best_batch_size, race, timed
-from explorer.core.classifier import Classifier
+from benchmarks.autoattack_verdicts import run_autoattack
+from benchmarks.subjects import BUDGETS, load_subject
+from benchmarks.timing import as_a_peer_gets_it, best_batch_size, timed
+from explorer.core.options import describe_distance, describe_norm
+from explorer.core.storage import write_atomically
 from explorer.data.image_set import ImageSet
 
-CURVE = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2)
+CACHE = Path(__file__).with_name("cache")
 
 
 def autoattack_like_work(network: nn.Module, images: ImageSet, size: int) -> None:
@@ -30,41 +34,31 @@ def autoattack_like_work(network: nn.Module, images: ImageSet, size: int) -> Non
                 network(batch)
 
 
-def compare_time(name: str, model: Classifier, images: ImageSet) -> None:
-    subject, images = SUBJECTS[name], images[:PART_SIZE]
+def compare(name: str, data: Path, norm: str, eps: float) -> tuple[int, int, float]:
+    """Prints a row. Our time includes building the fast path."""
+    model, images = load_subject(name, data)
     network = as_a_peer_gets_it(model).requires_grad_(False)
-    size = best_batch_size(partial(autoattack_like_work, network, images), (25, 50, 100))
-    theirs, survived = timed(lambda: run_autoattack(network, images, subject, size))
-    part_path(name, model, 0).write_text(json.dumps(survived.tolist()))
-    evaluate = partial(ex.evaluate, model, images, norm=subject.norm)
-    runs = {
-        "one": partial(evaluate, eps=subject.eps),
-        "curve": partial(evaluate, eps=[subject.eps * each for each in CURVE]),
-    }
-    (one, report), (curve, _) = race(runs, rounds=3).values()
+    size = best_batch_size(partial(autoattack_like_work, network, images), (50, 100, 200))
+    their_seconds, theirs = timed(lambda: run_autoattack(network, images, norm, eps, size))
+    seconds, report = timed(lambda: ex.evaluate(model, images, eps=eps, norm=norm))
+    ours, missed = report.still_right, report.still_right & ~theirs
+    # An image's course depends on it alone, so this says whether thorough could leave more than AutoAttack.
+    left = ex.evaluate(model, images[missed], eps=eps, norm=norm, preset="thorough").still_right if missed.any() else []
+    broken = (~theirs).nonzero()[:, 0].tolist()
+    record = {"norm": norm, "eps": eps, "broken": broken, "seconds": their_seconds, "warnings": report.warnings}
+    write_atomically(CACHE / f"{name}-{norm}-{eps:.4f}.json", json.dumps(record).encode())
     print(
-        f"{name}: AutoAttack (batch {size}) {theirs:.1f} s, {int(survived.sum())} survive; ours {one:.2f} s, "
-        f"{int(report.still_right.sum())} survive: {theirs / one:.0f}x. A curve of 8 budgets: {curve / one:.1f}x one."
+        f"| `{name}` | {describe_norm(norm)} {describe_distance(norm, eps)} | {theirs.sum()} | {ours.sum()} | "
+        f"{missed.sum()}, {sum(left)} | {their_seconds:.0f} | {seconds:.1f} | {their_seconds / seconds:.0f}x |",
+        flush=True,
     )
-
-
-def compare_verdicts(name: str, model: Classifier, images: ImageSet, preset: str = "default") -> None:
-    subject, theirs = SUBJECTS[name], verdicts(name, model, images)
-    seconds, report = timed(lambda: ex.evaluate(model, images, eps=subject.eps, norm=subject.norm, preset=preset))
-    ours = report.still_right
-    print(
-        f"{name}, {preset}, {seconds:.0f} s: of {len(images)}, {int((~report.already_wrong).sum())} are right; "
-        f"{int(theirs.sum())} survive AutoAttack and {int(ours.sum())} ours. Broken only by AutoAttack: "
-        f"{int((ours & ~theirs).sum())}, only by ours: {int((theirs & ~ours).sum())}. "
-        f"Stages: {dict(Counter(filter(None, report.found_by)))}. {' '.join(report.warnings)}"
-    )
+    return int(theirs.sum()), int(ours.sum()), their_seconds / seconds
 
 
 if __name__ == "__main__":
-    tasks = {
-        "time": compare_time,
-        "verdicts": compare_verdicts,
-        "thorough": partial(compare_verdicts, preset="thorough"),
-    }
-    for name in sys.argv[3:] or (TIMED if sys.argv[2] == "time" else SUBJECTS):
-        tasks[sys.argv[2]](name, *SUBJECTS[name].load(sys.argv[1]))
+    print("| Model | Budget | AutoAttack | Ours | Missed: default, thorough | AutoAttack, s | Ours, s | Ratio |")
+    rows = [compare(name, Path(sys.argv[1]), *each) for name in sys.argv[2:] or BUDGETS for each in BUDGETS[name]]
+    theirs, ours, ratios = zip(*rows, strict=True)
+    print(
+        f"Survivors: {sum(theirs)} and {sum(ours)}. Speed: {geometric_mean(ratios):.1f}x, at least {min(ratios):.1f}x"
+    )

@@ -12,16 +12,15 @@ import torchattacks
 
 import explorer as ex
 from benchmarks.autoattack_verdicts import run_autoattack
-from benchmarks.subjects import SUBJECTS, Subject
 from benchmarks.timing import as_a_peer_gets_it, race, timed
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
 
 
-def beside_autoattack(title: str, model: Classifier, images: ImageSet, subject: Subject, batch_size: int) -> None:
+def beside_autoattack(title: str, model: Classifier, images: ImageSet, eps: float, batch_size: int) -> None:
     network = as_a_peer_gets_it(model).requires_grad_(False)
-    theirs, survived = timed(lambda: run_autoattack(network, images, subject, batch_size))
-    ours, report = race({"": lambda: ex.evaluate(model, images, eps=subject.eps)}, rounds=3)[""]
+    theirs, survived = timed(lambda: run_autoattack(network, images, "linf", eps, batch_size))
+    ours, report = race({"": lambda: ex.evaluate(model, images, eps=eps)}, rounds=3)[""]
     print(
         f"{title}: AutoAttack {theirs:.1f} s, {int(survived.sum())} survive; "
         f"ours {ours:.2f} s, {int(report.still_right.sum())} survive: {theirs / ours:.0f}x"
@@ -53,13 +52,12 @@ if __name__ == "__main__":
     data = Path(sys.argv[1])
     robust, sample = ex.load_model("cifar10-robust", device="cpu"), ex.load_images("cifar10-sample")
     survivor = sample[ex.evaluate(robust, sample).still_right][0]
-    beside_autoattack("One robust CIFAR-10 image", robust, survivor, SUBJECTS["cifar10-robust"], 1)
+    beside_autoattack("One robust CIFAR-10 image", robust, survivor, 8 / 255, 1)
     beside_torchattacks("One CIFAR-10 image", robust, survivor)
 
     resnet = ex.load_model("timm/resnet18.a1_in1k", device="cpu")
     photos = ex.load_images(data / "imagenet-sample", model=resnet)
-    usual = Subject(resnet.name, "linf", 4 / 255)
-    beside_autoattack("ResNet-18, 8 images at 4/255", resnet, photos[:8], usual, 4)
+    beside_autoattack("ResNet-18, 8 images at 4/255", resnet, photos[:8], 4 / 255, 4)
     beside_torchattacks("ResNet-18, 4 images", resnet, photos[:4])
     for count, eps in [(len(photos), 4 / 255), (20, 0.1 / 255)]:
         seconds, report = timed(lambda count=count, eps=eps: ex.evaluate(resnet, photos[:count], eps=eps))

@@ -1,29 +1,35 @@
 """The models and budgets on which `evaluate` is compared with AutoAttack."""
 
-from dataclasses import dataclass
+import runpy
 from pathlib import Path
 
 import explorer as ex
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
+from explorer.models.load import bundled_models
 
-CACHE = Path(__file__).with_name("cache")
 IMAGE_COUNT = 200
-
-
-@dataclass(frozen=True)
-class Subject:
-    model_name: str
-    norm: str
-    eps: float
-
-    def load(self, data: str) -> tuple[Classifier, ImageSet]:
-        images = ex.load_images(Path(data) / self.model_name.partition("-")[0], limit=IMAGE_COUNT)
-        return ex.load_model(self.model_name, device="cpu"), images
-
-
-SUBJECTS = {
-    "cifar10-robust": Subject("cifar10-robust", "linf", 8 / 255),
-    **{name: Subject(name, "linf", 0.3) for name in ("mnist-pgd", "mnist-mixed-pgd", "mnist-alp")},
+_DIGITS = (("linf", 0.2), ("linf", 0.3), ("l2", 1.5), ("l2", 2.0))
+_SMALL = (("linf", 2 / 255), ("linf", 4 / 255), ("l2", 0.25), ("l2", 0.5))
+# The cascade's settings were chosen on these, with training images.
+TUNED_ON = {
+    "mnist-fast": _DIGITS,
+    "mnist-convex": (("linf", 0.2), ("linf", 0.3), ("l2", 1.0), ("l2", 1.5)),
+    "mnist-pgd": _DIGITS,
+    "cifar10-sdp": _SMALL,
+    "cifar10-robust": (("linf", 8 / 255), ("linf", 12 / 255), ("l2", 0.5), ("l2", 1.0)),
 }
-TIMED = ("cifar10-robust", "mnist-pgd")
+HELD_OUT = {
+    "mnist-sdp": _DIGITS,
+    "mnist-mixed-pgd": _DIGITS,
+    "mnist-alp": _DIGITS,
+    "cifar10-sigmoid": _SMALL,
+    "cifar10-convex-l2": _SMALL,
+}
+BUDGETS = TUNED_ON | HELD_OUT
+
+
+def load_subject(name: str, data: Path, device: str = "cpu") -> tuple[Classifier, ImageSet]:
+    """The model, and the first test images of its set."""
+    source = name if name in bundled_models() else runpy.run_path(str(data / "models/published.py"))["load"](name)
+    return ex.load_model(source, device=device), ex.load_images(data / name.partition("-")[0], limit=IMAGE_COUNT)

@@ -142,7 +142,7 @@ def test_a_command_starts_again_after_its_code_is_edited(tmp_path, monkeypatch, 
         code.write_text(NETWORK.format(sign=sign))
         with monkeypatch.context() as patch, suppress(ZeroDivisionError):
             if killed:
-                patch.setattr("explorer.cli.print", lambda *_: 1 / 0, raising=False)
+                patch.setattr("explorer.delivery.print", lambda *_, **__: 1 / 0, raising=False)
             assert main([*words, "--output", str(output)]) == 0
         return capsys.readouterr().out
 

@@ -152,7 +152,7 @@ class FailuresPage(Page):
         single = self.live if live is None else None
         self.summary.param.update(object="" if single is None else cards.summary(single), visible=single is not None)
         self.curve.set_visible(single is None)
-        notes = "" if live is None else cards.warnings(live.warnings)
+        notes = "" if live is None else "".join(map(cards.paragraph, live.notes)) + cards.warnings(live.warnings)
         self.notes.object = notes + (
             "" if recorded is None else cards.warnings(recorded.warnings) + cards.command(recorded.command)
         )

@@ -18,6 +18,7 @@ _LABELS = {
     "apgd": "APGD",
     "cw": "Carlini-Wagner",
     "fmn": "FMN",
+    "fab": "FAB",
     "square": "Square",
     "noise": "Noise (control)",
     **METHOD_NAMES,

@@ -28,7 +28,7 @@ from explorer.reversal.reverse import run_reversal
 from explorer.reversal.settings import ReverseSettings
 
 YOUR_MODEL, YOUR_IMAGES, UPLOADED = "your model", "your images", "uploaded"
-STEPPED_METHODS = ("pgd", "apgd", "fmn")
+STEPPED_METHODS = ("pgd", "apgd", "fmn", "fab")
 _DEFAULT_ATTACK = AttackSettings()
 
 

@@ -1,6 +1,7 @@
 """`attack`: run one attack on a set of images."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 from explorer.attacks import fab, gradient, smallest, square
 from explorer.attacks.attempt import Attempt
 from explorer.attacks.doubts import blindness, doubts
-from explorer.attacks.goal import Goal, choose_targets, judge, read_target
+from explorer.attacks.goal import Goal, choose_targets, dlr_ranks, judge, read_target
 from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import SMALLEST_SEEKING, AttackSettings
 from explorer.attacks.wrappers import averaged
@@ -79,6 +80,8 @@ def run_attack(
         if attacked.class_count != inputs.runner.class_count:
             raise InputError("The surrogate must have the same classes as the model.")
     target = read_target(target, inputs)
+    if settings.loss == "dlr" and attacked.class_count < dlr_ranks(targeted=target is not None):
+        settings = replace(settings, loss="margin")
     oracle, ball = averaged(attacked, settings.eot), Ball(settings.norm, settings.radius)
 
     def work(chunk: Chunk) -> ChunkWork:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -11,7 +10,7 @@ from explorer.attacks.goal import Goal
 from explorer.attacks.wrappers import Oracle
 from explorer.core.ball import Ball, per_image
 from explorer.core.descent import Position, StepRule, descend
-from explorer.core.row_draws import RowDraws
+from explorer.core.draws import image_streams
 
 Work = Iterator[float]
 """An attack at work. It yields the share that is done, and leaves what it finds in its `Attempt`."""
@@ -61,15 +60,15 @@ class Attempt:
     def unfinished(self) -> Tensor:
         return (~self.finished).nonzero()[:, 0]
 
-    @cached_property
-    def draws(self) -> RowDraws:
-        """An image that comes up once for each aim draws apart for each."""
-        draws = RowDraws.of_images(self.clean, self.seed)
-        return draws if self.goal.aims is None else draws.fork(self.goal.aims)
+    def streams(self, rows: Tensor, purpose: str) -> list[torch.Generator]:
+        if self.goal.aims is None:
+            return image_streams(self.clean[rows], self.seed, purpose)
+        pairs = zip(self.clean[rows].cpu(), self.goal.aims[rows].tolist(), strict=True)
+        return [image_streams(image[None], self.seed, f"{purpose} {aim}")[0] for image, aim in pairs]
 
     def random_start(self, purpose: str, *, extreme: bool = False) -> Position:
         rows = self.unfinished()
-        return Position(rows, self.ball[rows].sample(self.clean[rows], self.draws[rows].fork(purpose), extreme=extreme))
+        return Position(rows, self.ball[rows].sample(self.clean[rows], self.streams(rows, purpose), extreme=extreme))
 
     def fools(self, rows: Tensor, logits: Tensor) -> Tensor:
         return self.goal[rows].shortfall(logits) < -self.slack[rows]

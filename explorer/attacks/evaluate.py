@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from explorer.attacks import masking
 from explorer.attacks.attempt import Attempt, Work
 from explorer.attacks.cascade import Cascade
-from explorer.attacks.doubts import blindness, doubts
+from explorer.attacks.doubts import doubts
 from explorer.attacks.goal import Goal, judge
 from explorer.attacks.result import EvaluationResult
 from explorer.attacks.settings import BudgetSettings, EvaluateSettings
@@ -19,7 +20,6 @@ from explorer.attacks.standings import STAGES
 from explorer.attacks.wrappers import Oracle, averaged, bypassing_preprocessing
 from explorer.core.ball import Ball
 from explorer.core.cluster import connected
-from explorer.core.descent import Position, fixed_steps
 from explorer.core.errors import InputError
 from explorer.core.journal import journalling
 from explorer.core.options import USUAL_BUDGETS, describe_budget
@@ -61,6 +61,11 @@ def run_evaluation(
     model: ModelSource, images: Any, eps: Any, settings: EvaluateSettings, client: Any = None
 ) -> Run[EvaluationResult]:
     eps = USUAL_BUDGETS[settings.norm] if eps is None else eps
+    if len(shape := np.shape(np.array(eps, dtype=object))) > 1:
+        raise InputError(
+            f"eps must be one budget, or a flat list of budgets for a curve, and not of shape {shape}. There is no "
+            "budget for each channel: give the model's mean= and std= to load_model, and eps in pixel units."
+        )
     given = [BudgetSettings(eps=each, norm=settings.norm).radius for each in np.ravel(np.array(eps, dtype=object))]
     if not given or math.inf in given:
         raise InputError("eps must be a budget, or a list of one or more.")
@@ -76,7 +81,8 @@ def run_evaluation(
             pixel_count=math.prod(runner.shape),
             **fields,
         )
-        result.warnings += doubts(result, runner) + _signs_of_masking(result, blind, unmoved)
+        result.notes = masking.overcome(result.found_by)
+        result.warnings += doubts(result, runner) + masking.in_doubt(result.found_by, blind, unmoved)
         return result
 
     chunk_size = max(1, runner.chunk_size // _passes(runner))
@@ -143,12 +149,10 @@ class Ladder:
             rows = rows[broken & (rungs > 0)]
 
     def survive_a_huge_budget(self) -> Generator[float, None, Tensor]:
-        """Which of a few survivors resist gradient descent that may replace the whole image. None should."""
+        """Tried on a few of the survivors."""
         unmoved = torch.zeros_like(self.blind)
         if len(self.budgets) and len(rows := self.unbroken.nonzero()[:_HUGE_BUDGET_IMAGES, 0]):
-            attempt = self._attempt(rows, Ball("linf", 1.0))
-            yield from attempt.follow(Position.of_all(attempt.clean), 30, fixed_steps(0.1))
-            unmoved[rows] = ~attempt.fooled
+            unmoved[rows] = yield from masking.survive_a_huge_budget(self._attempt(rows, Ball("linf", 1.0)))
         return unmoved
 
     def _attempt(self, rows: Tensor, ball: Ball) -> Attempt:
@@ -175,22 +179,5 @@ class Ladder:
             broken[narrow] = attempt.goal[narrow].is_met(self.runner.verdict(attempt.best[narrow]))
         self.worst[rows[broken]], self.unbroken[rows[broken]] = attempt.best[broken], rungs[broken]
         self.found_by[rows[broken]] = cascade.found_by[broken]
-        self.blind[rows] |= cascade.blind
+        self.blind[rows] |= cascade.blind & cascade.lost
         return broken
-
-
-def _signs_of_masking(result: EvaluationResult, blind: Tensor, unmoved: Tensor) -> list[str]:
-    signs = blindness(blind, "they were also attacked past the preprocessing and by random search.")
-    if count := result.found_by.count("BPDA"):
-        signs.append(f"{count} of the images fell only once the preprocessing was bypassed: it masks gradients.")
-    if (count := result.found_by.count("Square")) > 0.002 * len(result):
-        signs.append(
-            f"A black-box attack broke {count} of the images that the white-box attacks could not. "
-            "Gradients are masked, and the true robust accuracy may be lower still."
-        )
-    if count := int(unmoved.sum()):
-        signs.append(
-            f"Even a huge budget, enough to replace the image, left {count} of the images tried unbroken by gradient "
-            "descent. The gradients mislead, or the model ignores its input."
-        )
-    return signs

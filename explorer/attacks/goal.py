@@ -16,6 +16,11 @@ from explorer.data.inputs import Chunk, Inputs
 from explorer.data.labels import read_classes
 
 
+def dlr_ranks(*, targeted: bool) -> int:
+    """DLR (Croce and Hein, 2020) divides by the spread of this many top logits. With fewer, it is the margin."""
+    return 4 if targeted else 3
+
+
 @dataclass(frozen=True)
 class Goal:
     """To move each image off its label or, where there are targets, onto its target."""
@@ -43,8 +48,7 @@ class Goal:
             lead = self.shortfall(logits)
         else:
             lead = (logits.gather(1, self.labels[:, None]) - logits.gather(1, self.aims[:, None]))[:, 0]
-        # DLR (Croce and Hein, 2020) divides by the spread of the top logits, and needs enough classes for that.
-        ranks = 3 if self.targets is None and self.aims is None else 4
+        ranks = dlr_ranks(targeted=self.targets is not None or self.aims is not None)
         if self.loss_name == "margin" or logits.shape[1] < ranks:
             return lead
         top = logits.topk(ranks).values

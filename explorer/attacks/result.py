@@ -1,7 +1,7 @@
 """What `attack` and `evaluate` return."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import torch
@@ -128,6 +128,8 @@ class EvaluationResult(AttackResult):
     found_by: list[str]
     """The stage that broke each image; empty where none did."""
     pixel_count: int
+    notes: list[str] = field(default_factory=list)
+    """What was found and overcome. Unlike `warnings`, these are no reason to doubt the number."""
 
     @property
     def budgets(self) -> list[float]:
@@ -150,6 +152,9 @@ class EvaluationResult(AttackResult):
         return [
             f"Robust {self.rate_name} at {describe_distance(norm, eps)}: {self.rate_at(eps)}" for eps in self.budgets
         ]
+
+    def summary(self) -> list[str]:
+        return [*super().summary(), *self.notes]
 
     def _columns(self) -> dict[str, Any]:
         return {**super()._columns(), "found_by": self.found_by}

@@ -10,22 +10,25 @@ from torch.nn import functional as F
 from explorer.attacks.attempt import Attempt, Work
 from explorer.core.ball import per_image
 from explorer.core.descent import Position, annealed, descend
-from explorer.core.row_draws import RowDraws
 
 _MOMENTUM = 0.7
 
 
 def shaken_descent(attempt: Attempt, start: Tensor, steps: int, purpose: str) -> Work:
     """The squares get smaller and fewer as it goes, and the last fifth of the steps has none."""
-    draws, slopes = attempt.draws.fork(purpose), torch.zeros_like(attempt.clean)
+
+    def side(share: float) -> int:
+        return max(1, round(min(start.shape[2:]) / (4 + 10 * share)))
+
+    first, slopes = Position.of_all(start), torch.zeros_like(start)
+    squares = RandomSquares(attempt, first.rows, side(1), purpose)
     shaken_steps, taken = steps - steps // 5, 0
 
     def slope(position: Position) -> Tensor:
         rows, points = position
         ball, clean, share = attempt.ball[rows], attempt.clean[rows], taken / shaken_steps
         if share < 1:
-            side = max(1, round(min(points.shape[2:]) / (4 + 10 * share)))
-            pushes = random_squares(draws[rows].fork(str(taken)), points.shape[1:], side, 0.45 - 0.35 * share, taken)
+            pushes = squares.grid(side(share), 0.45 - 0.35 * share, taken, rows)
             position = Position(rows, ball.project(clean, points + 2 * ball.radius * ball.steepest(pushes)))
         logits, gradient = attempt.gradient(position)
         attempt.consider(position, logits)
@@ -37,7 +40,7 @@ def shaken_descent(attempt: Attempt, start: Tensor, steps: int, purpose: str) ->
         slope,
         attempt.ball,
         attempt.clean,
-        Position.of_all(start),
+        first,
         steps=steps,
         rule=lambda step: step.downhill(annealed(0.3, 0.05, step.number / steps) * step.ball.radius),
         is_finished=attempt.is_finished,
@@ -46,10 +49,19 @@ def shaken_descent(attempt: Attempt, start: Tensor, steps: int, purpose: str) ->
         yield taken / steps
 
 
-def random_squares(draws: RowDraws, shape: torch.Size, side: int, cover: float, offset: int = 0) -> Tensor:
-    """A grid of squares, shifted by `offset`. A share `cover` of them holds 1 or -1, and the others 0."""
-    channels, height, width = shape
-    chance = draws.uniform(channels, height // side + 2, width // side + 2)
-    signs = (chance < cover / 2).float() - (chance > 1 - cover / 2).float()
-    top, left = offset % side, offset // 2 % side
-    return F.interpolate(signs, scale_factor=side)[..., top : top + height, left : left + width]
+class RandomSquares:
+    """Grids of squares for some images, cut from one field of draws each, as drawing for each step would be slow."""
+
+    def __init__(self, attempt: Attempt, rows: Tensor, least_side: int, purpose: str) -> None:
+        channels, *self.size = attempt.clean.shape[1:]
+        cells = [2 * (each // least_side + 2) + 1 for each in self.size]
+        fields = [torch.rand(channels, *cells, generator=each) for each in attempt.streams(rows, purpose)]
+        self.fields = torch.stack(fields).to(attempt.clean.device)
+
+    def grid(self, side: int, cover: float, number: int = 0, rows: Tensor | slice = slice(None)) -> Tensor:
+        """A share `cover` of the squares holds 1 or -1, and the others 0. Each `number` gives another grid."""
+        (height, width), (top, left) = self.size, (number % side, number // 2 % side)
+        fields = self.fields[rows].roll((7 * number, 11 * number + number // 8), (2, 3))
+        chance = fields[..., : height // side + 2, : width // side + 2]
+        signs = (chance < cover / 2).float() - (chance > 1 - cover / 2).float()
+        return F.interpolate(signs, scale_factor=side)[..., top : top + height, left : left + width]

@@ -1,27 +1,54 @@
 """Attacks that look for the smallest perturbation: FMN and Carlini-Wagner."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from explorer.attacks.attempt import Attempt, Work
+from explorer.attacks.boundary_walk import faded, walk_in
+from explorer.attacks.race import Race, with_aims
 from explorer.attacks.settings import AttackSettings
 from explorer.core.ball import Ball, per_image
 from explorer.core.descent import Position, Step, annealed
+from explorer.core.progress import within
 
 _CW_ROUNDS = 9
 _BISECTIONS = 12
+_WALK_AIMS, _CLEARLY_NEARER = 3, 0.95
 
 
 def fmn(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     """Pintor et al. (2021)."""
-    yield from attempt.follow(
-        start_of(attempt, restart), settings.step_count, ShrinkingBall(attempt, settings.step_count)
-    )
-    yield from tighten(attempt)
+
+    def run(runs: Attempt, start: Position) -> Work:
+        return runs.follow(start, settings.step_count, ShrinkingBall(runs, settings.step_count))
+
+    return _from_both_sides(attempt, restart, run)
+
+
+def _from_both_sides(attempt: Attempt, restart: int, run: Callable[[Attempt, Position], Work]) -> Work:
+    """Run from the clean images, and again from where the boundary walk ends, if that is clearly nearer.
+
+    On a model that masks its gradients, the first run alone can end twice as far away as it need.
+    """
+    yield from within(run(attempt, start_of(attempt, restart)), 0, 0.8)
+    yield from within(tighten(attempt), 0.8, 0)
+    if restart or len(rows := attempt.unfinished()) == 0:
+        return
+    runs = (race := Race(attempt, *with_aims(attempt, rows, _WALK_AIMS), unbounded=True)).runs
+    yield from within(race.run(walk_in(runs, faded(runs.clean))), 0.8, 0.1)
+    best = race.leaders()
+    so_far = torch.where(attempt.fooled, attempt.best_score, attempt.ball.eps / _CLEARLY_NEARER**2)[rows]
+    best = best[runs.fooled[best] & (runs.best_score[best] < _CLEARLY_NEARER * so_far)]
+    if len(best):
+        again = Race(attempt, race.rows[best], unbounded=True)
+        yield from within(run(again.runs, Position.of_all(runs.best[best])), 0.9, 0.1)
+        yield from tighten(again.runs)
+        again.hand_in()
 
 
 class ShrinkingBall:
@@ -55,13 +82,16 @@ class ShrinkingBall:
 
 def cw(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     """Carlini and Wagner (2017), in the paper's variant that clips to the pixel range after each step."""
+    return _from_both_sides(attempt, restart, partial(_cw_rounds, steps=settings.step_count))
+
+
+def _cw_rounds(attempt: Attempt, start: Position, steps: int) -> Work:
     # Adam's steps are not steepest in either norm, so a ball around them would hold them back.
     free = replace(attempt, ball=Ball(attempt.ball.norm, math.inf), stop_early=False)
     free.abandoned = attempt.finished.clone()
     rounds = _cw_linf if free.ball.norm == "linf" else _cw_l2
-    for done, work in enumerate(rounds(free, start_of(attempt, restart), settings.step_count)):
-        for share in work:
-            yield (done + share) / _CW_ROUNDS
+    for done, work in enumerate(rounds(free, start, steps)):
+        yield from within(work, done / _CW_ROUNDS, 1 / _CW_ROUNDS)
         if attempt.stop_early and (free.abandoned | (free.fooled & (free.best_score <= attempt.ball.eps))).all():
             break
     yield from tighten(free)
@@ -131,7 +161,7 @@ def start_of(attempt: Attempt, restart: int) -> Position:
     if restart == 0:
         return Position(rows, clean)
     near = Ball(attempt.ball.norm, attempt.ball.length(attempt.best[rows] - clean) / 2)
-    return Position(rows, near.sample(clean, attempt.draws[rows].fork(f"start {restart}")))
+    return Position(rows, near.sample(clean, attempt.streams(rows, f"start {restart}")))
 
 
 def tighten(attempt: Attempt) -> Work:

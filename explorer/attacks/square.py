@@ -11,7 +11,6 @@ from explorer.attacks.attempt import Attempt, Work
 from explorer.attacks.settings import AttackSettings
 from explorer.core.ball import Ball, per_image
 from explorer.core.descent import Position
-from explorer.core.row_draws import RowDraws
 
 _FIRST_AREA = 0.8
 # The squares' area halves after these queries, in a run of 10,000.
@@ -28,18 +27,19 @@ def square(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
 def square_search(attempt: Attempt, queries: int, purpose: str, *, start: Tensor | None = None) -> Work:
     """Redraw one square at a time, and keep it if the loss falls. `start` replaces the paper's first guess."""
     rows = attempt.unfinished()
-    source = attempt.draws[rows].fork(purpose)
+    streams = attempt.streams(rows, purpose)
     clean, ball = attempt.clean[rows], attempt.ball[rows]
     channels, height, width = clean.shape[1:]
     if start is None:
-        guess = (_stripes if ball.norm == "linf" else _tiles)(clean.shape[1:], source)
+        guess = (_stripes if ball.norm == "linf" else _tiles)(clean.shape[1:], streams).to(clean.device)
         points = ball.project(clean, clean + ball.radius * guess)
     else:
         points = start[rows]
     losses = torch.full_like(attempt.slack[rows], torch.inf)
     for query in range(queries):
         if query % _DRAWS_AT_ONCE == 0:
-            draws = source.fork(str(query)).uniform(_DRAWS_AT_ONCE, 5 + channels)
+            block = [torch.rand(_DRAWS_AT_ONCE, 5 + channels, generator=each) for each in streams]
+            draws = torch.stack(block).to(clean.device)
         halvings = bisect.bisect_left(_HALVINGS, query * 10_000 / queries)
         area = _FIRST_AREA / 2**halvings if start is None else _PROBE_AREA
         side = max(1, min(round(math.sqrt(area * height * width)), height - 1, width - 1))
@@ -54,7 +54,7 @@ def square_search(attempt: Attempt, queries: int, purpose: str, *, start: Tensor
             if len(kept := (~finished).nonzero()[:, 0]) == 0:
                 return
             rows, clean, points, losses, draws = (each[kept] for each in (rows, clean, points, losses, draws))
-            ball, source = ball[kept], source[kept]
+            ball, streams = ball[kept], [streams[each] for each in kept.tolist()]
 
 
 def _signs(uniform: Tensor) -> Tensor:
@@ -71,8 +71,8 @@ def _window(shape: torch.Size, side: int, draws: Tensor) -> tuple[Tensor, Tensor
     return (rows >= 0) & (rows < side) & (columns >= 0) & (columns < side), rows, columns
 
 
-def _stripes(shape: torch.Size, source: RowDraws) -> Tensor:
-    return _signs(source.uniform(shape[0], 1, shape[2]))
+def _stripes(shape: torch.Size, streams: list[torch.Generator]) -> Tensor:
+    return _signs(torch.stack([torch.rand(shape[0], 1, shape[2], generator=each) for each in streams]))
 
 
 def _redraw_square(ball: Ball, clean: Tensor, points: Tensor, side: int, draws: Tensor) -> Tensor:
@@ -85,7 +85,7 @@ def _redraw_square(ball: Ball, clean: Tensor, points: Tensor, side: int, draws: 
 
 
 @lru_cache(maxsize=64)
-def _bumps(side: int, device: torch.device) -> Tensor:
+def _bumps(side: int) -> Tensor:
     """The paper's L2 pattern: two peaks of opposite sign, one above the other, at unit length."""
 
     def peak(height: int) -> Tensor:
@@ -96,15 +96,15 @@ def _bumps(side: int, device: torch.device) -> Tensor:
         return levels[rings]
 
     pattern = torch.cat([peak(side // 2), -peak(side - side // 2)])
-    return (pattern / pattern.norm()).to(device)
+    return pattern / pattern.norm()
 
 
-def _tiles(shape: torch.Size, source: RowDraws) -> Tensor:
+def _tiles(shape: torch.Size, streams: list[torch.Generator]) -> Tensor:
     channels, height, width = shape
     side = max(min(height, width) // 5, 1)
     counts = height // side, width // side
-    draws = source.uniform(channels + 1, counts[0], 1, counts[1], 1)
-    bumps = _bumps(side, draws.device)[:, None]
+    draws = torch.stack([torch.rand(channels + 1, counts[0], 1, counts[1], 1, generator=each) for each in streams])
+    bumps = _bumps(side)[:, None]
     tiles = (
         (_signs(draws[:, 1:]) * torch.where(draws[:, :1] < 0.5, bumps, bumps.transpose(0, 2))).flatten(4).flatten(2, 3)
     )
@@ -124,7 +124,7 @@ def _move_mass(ball: Ball, clean: Tensor, points: Tensor, side: int, draws: Tens
     filled, rows, columns = _window(clean.shape, side, draws)
     both = filled | _window(clean.shape, side, draws[:, 2:])[0]
     rows, columns = rows.clamp(0, side - 1), columns.clamp(0, side - 1)
-    bumps = _bumps(side, clean.device).flatten()
+    bumps = _bumps(side).to(clean.device, non_blocking=True).flatten()
     pattern = bumps[torch.where(per_image(draws[:, 4]) < 0.5, rows * side + columns, columns * side + rows)] * filled
     old = offsets * filled
     new = _signs(draws[:, 5:, None, None]) * pattern + old / channel_lengths(old).clamp_min(1e-12)

@@ -22,6 +22,8 @@ class Standings:
         self.found_by = torch.full_like(attempt.goal.labels, -1)
         self.blind = torch.zeros_like(attempt.fooled)
         """The first gradients were zero or NaN."""
+        self.lost = torch.ones_like(attempt.fooled)
+        """No walk from outside the ball has found the boundary."""
         self.rough = torch.zeros_like(attempt.fooled)
         """Something has shown that gradients within the budget do not tell the whole truth."""
 

@@ -12,7 +12,7 @@ from explorer.attacks.attempt import Work
 from explorer.attacks.boundary_walk import faded, walk_in
 from explorer.attacks.gradient import annealing, apgd_steps
 from explorer.attacks.race import Race, likeliest_wrong
-from explorer.attacks.shaken import random_squares, shaken_descent
+from explorer.attacks.shaken import RandomSquares, shaken_descent
 from explorer.attacks.square import square_search
 from explorer.attacks.standings import Standings
 from explorer.core.descent import Position
@@ -37,6 +37,10 @@ class Unmasking:
         self.nearest, self.reach = self.attempt.clean.clone(), torch.full_like(self.attempt.slack, torch.inf)
         self.farthest = torch.zeros_like(self.reach)
         """The reach of each image's worst walk."""
+        self.removed = torch.zeros_like(self.reach)
+        """The margin that gradients from nearby took away."""
+        self.outdone = torch.zeros_like(standings.rough)
+        """A few random queries took away more."""
         self.first_aims = torch.zeros_like(self.attempt.goal.labels)
 
     def probe_from_outside(self) -> Work:
@@ -45,7 +49,7 @@ class Unmasking:
         if len(rows := standings.unbroken()) == 0:
             return
         gaps, aims = standings.gaps, likeliest_wrong(attempt, rows, 1, attempt.best_logits)[:, 0]
-        self.first_aims[rows] = aims
+        self.first_aims[rows], self.removed = aims, standings.clean_margins - standings.margins
         yield from self._walk(rows, aims)
         runs = Race(attempt, rows, aims).runs
         home, away = (runs.gradient(Position.of_all(each))[1] for each in (runs.clean, self.nearest[rows]))
@@ -61,11 +65,9 @@ class Unmasking:
         race, before = Race(self.attempt, rows), standings.margins
         yield from square_search(race.runs, _PROBE_QUERIES, "probe", start=self.attempt.best[rows])
         standings.hand_in(race, "Square")
-        gained, removed = before - standings.margins, standings.clean_margins - before
-        standings.rough |= gained > 0.002 * removed
-        # Where the gradients were of no use at all, their gap says nothing.
-        useless = standings.blind & (removed <= 0) | (gained > removed)
-        yield from self.square(Race(self.attempt, standings.unbroken(useless)), FULL_QUERIES, "useless gradients")
+        gained = before - standings.margins
+        standings.rough |= gained > 0.002 * self.removed
+        self.outdone = gained > self.removed.clamp_min(0.01 * before)
 
     def more_walks(self, wanted: Tensor) -> Work:
         """Towards the other classes. How much an image's walks differ says how much more another might gain."""
@@ -80,17 +82,19 @@ class Unmasking:
             spread = self.farthest.clamp_max(2 * self.reach) - self.reach
             return standings.unbroken(wanted & (self.reach < _FARTHEST_REACH) & (self.reach < 1.03 + spreads * spread))
 
-        yield from towards(
-            slice(0, 2), standings.unbroken(wanted & ~(self.reach.nan_to_num(0, 0) > 2 * _FARTHEST_REACH))
-        )
+        yield from towards(slice(0, 2), standings.unbroken(wanted))
         yield from self._walk(rows := within(2), None, faded(attempt.clean[rows], 1))
+        # A leap can land where the model is flat. From the clean image, the first step is the leap, as in FAB.
+        rows = standings.unbroken(wanted & (self.farthest > _FARTHEST_REACH * self.reach.clamp_max(_FARTHEST_REACH)))
+        yield from self._walk(rows, None, attempt.clean[rows], leaps=False)
         yield from towards(slice(2, 8), within(1))
         for number, spreads in enumerate(_BOUNCES):
-            # Out again along the nearest point's direction, jolted, to come home by another way.
-            rows = within(spreads)
-            clean, draws = attempt.clean[rows], attempt.draws[rows].fork(f"bounce {number}")
-            jolts = 0.6 * random_squares(draws, clean.shape[1:], 2, 0.3 * (number % 2))
-            yield from self._walk(rows, None, (clean.lerp(self.nearest[rows], 8) + jolts).clamp_(0, 1), leaps=False)
+            # Out again along the nearest point's direction, every second time with a jolt, to come home by another way.
+            if len(rows := within(spreads)):
+                start = attempt.clean[rows].lerp(self.nearest[rows], 8)
+                if number % 2:
+                    start += 0.6 * RandomSquares(attempt, rows, 2, f"bounce {number}").grid(2, 0.3)
+                yield from self._walk(rows, None, start.clamp_(0, 1), leaps=False)
 
     def shake(self, wanted: Tensor) -> Work:
         standings, best = self.standings, self.attempt.best
@@ -109,6 +113,9 @@ class Unmasking:
             yield from race.run(apgd_steps(race.runs, _APGD[0], "rough"))
             self.standings.hand_in(race, "APGD")
         if with_square:
+            # Where no gradient has been of any use, near or far, the gap says nothing.
+            useless = self.standings.blind & self.standings.lost | self.outdone & (self.reach > _FARTHEST_REACH)
+            yield from self.square(Race(self.attempt, self.standings.unbroken(useless)), FULL_QUERIES, "no gradient")
             yield from self.square(self._close_calls(wanted, *_SQUARE[1:]), _SQUARE[0], "rough")
 
     def square(self, race: Race, queries: int, purpose: str) -> Work:
@@ -137,6 +144,7 @@ class Unmasking:
         self.farthest.scatter_reduce_(0, rows, reaches, "amax")
         best = race.leaders()
         rows, points, reaches = rows[best], runs.best[best], reaches[best]
+        self.standings.lost[rows] &= reaches.isinf() | runs.blind[best]
         nearer = (reaches < self.reach[rows]).nonzero()[:, 0]
         self.nearest[rows[nearer]], self.reach[rows[nearer]] = points[nearer], reaches[nearer]
         if len(close := ((reaches < _NEAR_REACH) & ~self.attempt.fooled[rows]).nonzero()[:, 0]):

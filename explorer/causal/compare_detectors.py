@@ -11,13 +11,12 @@ from torch.nn import functional as F
 from explorer.attacks.attack import run_attack
 from explorer.attacks.goal import Goal, judge
 from explorer.attacks.settings import AttackSettings
-from explorer.attacks.smallest import annealed
 from explorer.causal.detect import open_calibration
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.groups import Groups, threshold
 from explorer.causal.settings import DetectorTrialSettings
 from explorer.core.ball import Ball, per_image
-from explorer.core.descent import Position, descend
+from explorer.core.descent import Position, annealed, descend
 from explorer.core.progress import Run, finish, stage
 from explorer.core.runner import Runner, input_gradient
 from explorer.core.scores import log_odds, margin

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from explorer.core.row_draws import RowDraws
-
 # Adding a perturbation to a pixel near 1 rounds by up to half of this.
 _FLOAT32_SPACING = 2.0**-23
 
@@ -67,18 +65,17 @@ class Ball:
             offsets *= per_image((self.eps / self.length(offsets).clamp_min(1e-12)).clamp_max(1))
         return offsets.add_(centres).clamp_(0, 1)
 
-    def sample(self, centres: Tensor, draws: RowDraws, *, extreme: bool = False) -> Tensor:
+    def sample(self, centres: Tensor, streams: Sequence[torch.Generator], *, extreme: bool = False) -> Tensor:
         """A random point for each image: uniform in the cube, or at a uniform radius in the L2 ball.
 
         With `extreme`, a corner of the cube or a point on the sphere.
         """
-        if not isinstance(draws, RowDraws):
-            draws = RowDraws.of_streams(draws, centres.device)
         shape = centres.shape[1:]
         if self.norm == "linf":
-            offsets = draws.uniform(*shape).mul_(2).sub_(1)
+            offsets = torch.stack([torch.rand(shape, generator=each) for each in streams]) * 2 - 1
         else:
-            directions = draws.normal(*shape)
-            offsets = directions * per_image(draws.fork("radius").uniform() / self.length(directions))
+            directions = torch.stack([torch.randn(shape, generator=each) for each in streams])
+            radii = torch.stack([torch.rand((), generator=each) for each in streams])
+            offsets = directions * per_image(radii / self.length(directions))
         offsets = self.steepest(offsets) if extreme else offsets
-        return self.project(centres, centres + self.radius * offsets)
+        return self.project(centres, centres + self.radius * offsets.to(centres.device))

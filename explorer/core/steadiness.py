@@ -27,7 +27,7 @@ class Steadiness:
         # Smoothing's noise leaves [0, 1] too. On a GPU, an index made from such a pixel could end the whole process.
         glaring = glaring if probe.is_cpu else glaring.clamp(0, 1.001)
         self._quiet, self._loud = (torch.cat([first, each, last]) for each in (0.4 + 0.1 * probe[1:], glaring))
-        self.is_random = self.shares_draws = self.depends_on_batch = self.fails_alone = False
+        self.is_random = self.depends_on_batch = self.fails_alone = False
         with refusing_failure(self._quiet), torch.no_grad():
             self._try_alone(self._try_in_company())
         if self.depends_on_batch and self.fails_alone:
@@ -57,9 +57,6 @@ class Steadiness:
         self.depends_on_batch = (
             self._gradient_crosses() if is_erratic else differ(quiet[rows], self._replayed(self._loud)[rows])
         )
-        if self.is_random:
-            copies = self._answers(self._quiet[:1].repeat(3, 1, 1, 1))
-            self.shares_draws = not differ(copies, copies[:1])
         return quiet
 
     def _try_alone(self, in_company: Tensor) -> None:

@@ -22,8 +22,6 @@ class Survey:
     last_weighted: str | None = None
     last_linear: str | None = None
     """Unless a convolution follows it."""
-    last_feature_map: str | None = None
-    """The last layer after a convolution whose output still has rows and columns, not counting pooling."""
     feeds: list[tuple[str, str]] = field(default_factory=list)
     """Pairs of layers, each run once, where the second takes the first one's output untouched."""
 
@@ -48,9 +46,6 @@ def survey(network: nn.Module, probe: Tensor) -> Survey:
             found.first_weighted, found.last_weighted = found.first_weighted or name, name
             found.last_linear = name if isinstance(layer, nn.Linear) else None
             found.multiply_adds += size * layer.weight[0].numel()
-        is_pooling = "Pool" in type(layer).__name__ or isinstance(layer, nn.Identity | nn.Dropout)
-        if found.first_weighted and output.ndim == 4 and min(output.shape[2:]) > 1 and not is_pooling:
-            found.last_feature_map = name
 
     with ExitStack() as hooks, torch.no_grad():
         for name, layer in network.named_modules():

@@ -21,8 +21,6 @@ from explorer.core.trail import Trail
 class Traits:
     class_count: int
     is_random: bool
-    shares_draws: bool
-    """It is random, yet copies of an image in one batch get one answer, so they are not independent samples."""
     depends_on_batch: bool
     """The network's output for an image changes with the rest of its batch, so the pipeline gives it each alone."""
     is_ordinary: bool
@@ -46,7 +44,6 @@ def examine(plain: Pipeline, probe: Tensor) -> Traits:
     return Traits(
         class_count=max(scores.shape[1], 2),
         is_random=found.is_random,
-        shares_draws=found.shares_draws,
         depends_on_batch=found.depends_on_batch,
         is_ordinary=is_plain and not found.is_random and not draws.uses_torchs_generator,
     )

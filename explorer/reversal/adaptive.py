@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from explorer.attacks.smallest import annealed
 from explorer.core.ball import Ball, per_image
-from explorer.core.descent import Position, descend, fixed_steps
+from explorer.core.descent import Position, annealed, descend, fixed_steps
 from explorer.core.draws import image_streams
 from explorer.core.runner import input_gradient
 from explorer.core.scores import margin

@@ -71,8 +71,8 @@ class Ballot:
             )
             start += size
         with self.seeded():
-            # Votes must be independent, so a model that draws once for a batch is asked for one at a time.
-            pieces = noisy[:start].split(1 if runner.traits.shares_draws else start)
+            # Votes must be independent, and a random model may make some of its draws once for a whole batch.
+            pieces = noisy[:start].split(1 if runner.is_random else start)
             answers = torch.cat([predicted(runner.logits(each)) for each in pieces]).cpu()
         for (poll, size), part in zip(batch, answers.split(sizes), strict=True):
             poll.counts += (part + 1).bincount(minlength=runner.class_count + 1)[1:]

@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from explorer.attacks.smallest import annealed
 from explorer.core.ball import Ball
-from explorer.core.descent import Position, Step, descend
+from explorer.core.descent import Position, Step, annealed, descend
 from explorer.core.draws import image_streams
 from explorer.core.progress import Run, finish, stage, within
 from explorer.core.runner import Runner

@@ -65,11 +65,6 @@ def test_a_draw_that_hardly_ever_shows_is_noticed(network):
     assert (traits.is_random, traits.depends_on_batch, traits.is_ordinary) == (True, False, False)
 
 
-def test_one_draw_for_the_batch_is_told_from_one_for_each_image():
-    assert runner_of(Wrapped(linear(), before=lambda x: x + torch.randn(()))).traits.shares_draws
-    assert not runner_of(Wrapped(linear(), before=lambda x: x + torch.randn_like(x))).traits.shares_draws
-
-
 class Counting(nn.Module):
     def __init__(self, period):
         super().__init__()
