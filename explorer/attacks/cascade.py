@@ -15,7 +15,7 @@ from explorer.attacks.fab import fab_steps
 from explorer.attacks.gradient import annealing, apgd_steps
 from explorer.attacks.race import Race, likeliest_wrong, with_aims
 from explorer.attacks.standings import Standings, gap
-from explorer.attacks.unmasking import FULL_QUERIES, Unmasking
+from explorer.attacks.unmasking import Unmasking
 from explorer.attacks.wrappers import Oracle
 from explorer.core.ball import Ball
 from explorer.core.descent import Position
@@ -58,7 +58,7 @@ class Cascade(Standings):
         if thorough:
             yield self._full_budgets(oracle, self.unbroken(), None)
             if not self.is_random:
-                yield unmasking.square(Race(self.attempt, self.unbroken()), FULL_QUERIES, "thorough")
+                yield unmasking.exhaust()
 
     def _opening(self, oracle: Oracle, rows: Tensor, stage: str) -> Work:
         if len(rows):

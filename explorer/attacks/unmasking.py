@@ -21,14 +21,16 @@ from explorer.core.descent import Position
 # the clean image. On those that mask gradients, that factor and that cosine are both mostly under 0.3.
 _LEAST_GAP_SHARE, _LEAST_COSINE = 0.6, 0.5
 _PROBE_QUERIES = 30
-_FARTHEST_REACH, _NEAR_REACH = 2.0, 1.3
+_FARTHEST_REACH, _NEAR_REACH, _AT_HAND = 2.0, 1.3, 1.02
+# Walks on one image that differ by less than this share of the budget have found the same boundary.
+_SAME_REACH = 0.1
 # For each last walk, how many spreads away an image may be.
 _BOUNCES = (1, 1, 0.6, 0.6, 0.4, 0.4, 0.2, 0.2)
 # Each round of shaken descent: its steps, how many classes it aims at, and the widest gap that enters it.
-_SHAKES = ((40, 3, 0.5), (120, 2, 0.2))
+_SHAKES = ((40, 3, 0.4), (80, 2, 0.15))
 # Likewise for APGD, and for Square with its queries.
-_APGD, _SQUARE = (100, 5, 0.1), (1000, 3, 0.12)
-FULL_QUERIES = 5000
+_APGD, _SQUARE = (60, 5, 0.08), (600, 3, 0.12)
+_FULL_QUERIES = 5000
 
 
 class Unmasking:
@@ -79,8 +81,8 @@ class Unmasking:
             return self._walk(rows.repeat_interleave(aims.shape[1]), aims.flatten())
 
         def within(spreads: float) -> Tensor:
-            spread = self.farthest.clamp_max(2 * self.reach) - self.reach
-            return standings.unbroken(wanted & (self.reach < _FARTHEST_REACH) & (self.reach < 1.03 + spreads * spread))
+            spread = (self.farthest.clamp_max(2 * self.reach) - self.reach - _SAME_REACH).clamp_min(0)
+            return standings.unbroken(wanted & (self.reach < (_AT_HAND + spreads * spread).clamp_max(_FARTHEST_REACH)))
 
         yield from towards(slice(0, 2), standings.unbroken(wanted))
         yield from self._walk(rows := within(2), None, faded(attempt.clean[rows], 1))
@@ -115,10 +117,15 @@ class Unmasking:
         if with_square:
             # Where no gradient has been of any use, near or far, the gap says nothing.
             useless = self.standings.blind & self.standings.lost | self.outdone & (self.reach > _FARTHEST_REACH)
-            yield from self.square(Race(self.attempt, self.standings.unbroken(useless)), FULL_QUERIES, "no gradient")
-            yield from self.square(self._close_calls(wanted, *_SQUARE[1:]), _SQUARE[0], "rough")
+            yield from self._square(Race(self.attempt, self.standings.unbroken(useless)), _FULL_QUERIES, "no gradient")
+            yield from self._square(self._close_calls(wanted, *_SQUARE[1:]), _SQUARE[0], "rough")
 
-    def square(self, race: Race, queries: int, purpose: str) -> Work:
+    def exhaust(self) -> Work:
+        """Square with AutoAttack's budget on every survivor, and a few times more where its luck could matter."""
+        yield from self._square(Race(self.attempt, self.standings.unbroken()), _FULL_QUERIES, "thorough")
+        yield from self._square(self._close_calls(self.standings.rough, 4, 0.3), _FULL_QUERIES, "thorough")
+
+    def _square(self, race: Race, queries: int, purpose: str) -> Work:
         """Random search finds a basin that gradients could not see, and gradients then find its floor."""
         if len(race.rows):
             yield from race.run(square_search(race.runs, queries, purpose))
