@@ -2,7 +2,7 @@
 
 python -m benchmarks.evaluate DATA [MODEL...]
 
-AutoAttack's verdicts are also written to benchmarks/cache, from where tests/attacks/autoattack.json was taken.
+AutoAttack's verdicts are also written to benchmarks/cache.
 """
 
 import json

@@ -53,7 +53,7 @@ def evaluate(
         options: The other fields of `EvaluateSettings`: `preset` ("default" or "thorough") and `seed`.
     """
     settings = EvaluateSettings.of(norm=norm, **options)
-    with journalling(checkpoint, np.ravel(np.array(eps, dtype=object)).tolist()):
+    with journalling(checkpoint, np.ravel(np.asarray(eps, dtype=object)).tolist()):
         return finish(run_evaluation(model, images, eps, settings, client), "Evaluating")
 
 
@@ -61,12 +61,12 @@ def run_evaluation(
     model: ModelSource, images: Any, eps: Any, settings: EvaluateSettings, client: Any = None
 ) -> Run[EvaluationResult]:
     eps = USUAL_BUDGETS[settings.norm] if eps is None else eps
-    if len(shape := np.shape(np.array(eps, dtype=object))) > 1:
+    if len(shape := np.shape(np.asarray(eps, dtype=object))) > 1:
         raise InputError(
             f"eps must be one budget, or a flat list of budgets for a curve, and not of shape {shape}. There is no "
             "budget for each channel: give the model's mean= and std= to load_model, and eps in pixel units."
         )
-    given = [BudgetSettings(eps=each, norm=settings.norm).radius for each in np.ravel(np.array(eps, dtype=object))]
+    given = [BudgetSettings(eps=each, norm=settings.norm).radius for each in np.ravel(np.asarray(eps, dtype=object))]
     if not given or math.inf in given:
         raise InputError("eps must be a budget, or a list of one or more.")
     inputs = open_inputs(model, images)

@@ -1,4 +1,4 @@
-"""APGD, Square, FMN, Carlini-Wagner and noise, against a linear model's exact margins."""
+"""APGD, Square, FAB, FMN, Carlini-Wagner and noise, against a linear model's exact margins."""
 
 import pytest
 import torch
@@ -14,7 +14,7 @@ from explorer.core.descent import Position, fixed_steps
 from tests.known import Wrapped, boundary_distance, linear, pixels, small_cnn
 
 NORMS = pytest.mark.parametrize(("norm", "eps"), [("linf", 0.01), ("l2", 0.1)])
-SHORT = {"pgd": 10, "fgsm": 1, "apgd": 20, "cw": 30, "fmn": 40, "square": 600, "noise": 2}
+SHORT = {"pgd": 10, "fgsm": 1, "apgd": 20, "cw": 30, "fmn": 40, "fab": 20, "square": 600, "noise": 2}
 
 
 @NORMS
@@ -47,7 +47,7 @@ def test_dlr_by_hand_and_at_any_scale():
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])
-@pytest.mark.parametrize("method", ["fmn", "cw"])
+@pytest.mark.parametrize("method", ["fmn", "cw", "fab"])
 @pytest.mark.parametrize("scale", [1, 1000])
 def test_the_smallest_perturbation_is_the_margin(norm, method, scale):
     result = ex.attack(Wrapped(linear(), after=lambda z: scale * z), pixels(10), method, norm=norm)
@@ -57,7 +57,7 @@ def test_the_smallest_perturbation_is_the_margin(norm, method, scale):
 
 
 @NORMS
-@pytest.mark.parametrize("method", ["fmn", "cw"])
+@pytest.mark.parametrize("method", ["fmn", "cw", "fab"])
 def test_a_budget_bounds_the_smallest_perturbation(norm, eps, method):
     result = ex.attack(linear(), pixels(20), method, eps=eps, norm=norm)
     assert torch.equal(result.success, boundary_distance(linear(), pixels(20), norm) < eps)
@@ -88,7 +88,7 @@ def test_noise_spends_the_budget_and_achieves_little(norm, eps):
 
 
 @pytest.mark.parametrize(("norm", "eps"), [("linf", 0.1), ("l2", 1.5)])
-@pytest.mark.parametrize("method", ["apgd", "cw", "fmn", "square"])
+@pytest.mark.parametrize("method", ["apgd", "cw", "fmn", "fab", "square"])
 def test_every_attack_reaches_a_target(norm, eps, method):
     result = ex.attack(linear(5), pixels(), method, eps=eps, norm=norm, steps=SHORT[method], target="random")
     assert result.success.all()
