@@ -77,3 +77,17 @@ def test_noise_of_zero_leaves_torchs_generator_alone():
     state = torch.get_rng_state()
     ex.attack(network, pixels(), steps=2)
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_grad_cam_of_a_model_that_fails_on_one_image_is_that_of_its_network():
+    fussy = Wrapped(small_cnn(), after=lambda logits: logits.squeeze().log_softmax(1))
+    plain = Wrapped(small_cnn(), after=lambda logits: logits.log_softmax(1))
+    found, expected = (ex.attributions(each, pixels(2), "grad-cam") for each in (fussy, plain))
+    assert found.layer == expected.layer
+    assert expected.maps.any()
+    assert torch.allclose(found.maps, expected.maps, atol=1e-6)
+
+
+def test_a_model_may_hold_a_scripted_function():
+    model = Wrapped(linear(), before=torch.jit.trace(lambda images: 1 - images, pixels()))
+    assert torch.allclose(ex.attack(model, pixels(), eps=0).clean_logits, linear()(1 - pixels()), atol=1e-5)

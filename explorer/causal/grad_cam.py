@@ -51,13 +51,19 @@ def _watched(runner: Runner, image: Tensor, names: list[str]) -> tuple[Tensor, l
 
     def watch(name: str, layer: nn.Module, given: Any, returned: Any) -> Any:
         output = returned[0] if type(returned) is tuple and returned else returned
-        if not isinstance(output, Tensor) or not output.is_floating_point() or not is_for_one_image(output):
+        if not isinstance(output, Tensor) or not output.is_floating_point():
+            return None
+        # A network that fails on one image gets a copy beside it.
+        is_doubled = runner.plain.handling.doubled and output.shape[:1] == (2,)
+        output, *copy = output.split(1) if is_doubled else (output,)
+        if not is_for_one_image(output):
             return None
         # The graph may start here, so a step before it that has no gradient, such as rounding, is no obstacle.
         output = output if output.requires_grad else output.detach().requires_grad_()
         # A copy goes on, as the next layer may work in place.
         calls.append(call := _Call(name, layer, given, output, output.clone()))
-        return (call.passed_on, *returned[1:]) if type(returned) is tuple else call.passed_on
+        passed_on = torch.cat([call.passed_on, *copy]) if copy else call.passed_on
+        return (passed_on, *returned[1:]) if type(returned) is tuple else passed_on
 
     with ExitStack() as hooks:
         # The plain path, as folding BatchNorm changes what a layer returns.

@@ -1,11 +1,12 @@
 """A network between its normalisation and its logits."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -125,15 +126,18 @@ class Pipeline(nn.Module):
 
 def private_copy(module: M) -> M:
     # Networks often keep their last activations as attributes, which deepcopy refuses while they have a graph.
-    detached = {
+    detached: dict[int, Any] = {
         id(value): value.detach().clone()
         for layer in module.modules()
         for value in vars(layer).values()
         if isinstance(value, Tensor) and not value.is_leaf
     }
+    # A scripted function cannot be copied, and has no state to change.
+    values = (value for layer in module.modules() for value in vars(layer).values())
+    detached |= {id(each): each for each in values if isinstance(each, torch.jit.ScriptFunction)}
     try:
         # TorchScript copies its weights by cloning, which would tie them to the originals.
         with torch.no_grad():
             return rebind(copy_with_idle_wrappers(module, detached), detached)
-    except (RuntimeError, TypeError) as error:
+    except (RuntimeError, TypeError, pickle.PickleError) as error:
         raise InputError(f"Methods work on a copy of the model, and copy.deepcopy fails on it: {error}") from error
