@@ -28,7 +28,8 @@ class DrawWatch:
     """Finds the generators that a network's code names, and tells whether a pass in this thread moves them on."""
 
     def __init__(self, device: torch.device) -> None:
-        self.device = device
+        has_generator = {"cuda": torch.cuda.is_initialized(), "mps": torch.backends.mps.is_built()}
+        self._accelerators = [device] if has_generator.get(device.type) else []
         self.has_drawn = self.uses_torchs_generator = False
         self._generators: dict[int, Any] = {}
         self._took_entropy = False
@@ -47,9 +48,9 @@ class DrawWatch:
     def undone(self) -> Iterator[None]:
         """Put every known generator back afterwards, so that the next pass makes the same draws."""
         states = [(each, _state(each)) for each in self._generators.values()]
-        devices = [] if self.device.type == "cpu" else [self.device]
+        devices = self._accelerators
         try:
-            with torch.random.fork_rng(devices, device_type=self.device.type if devices else "cuda"):
+            with torch.random.fork_rng(devices, device_type=devices[0].type if devices else "cuda"):
                 yield
         finally:
             for generator, state in states:
@@ -66,10 +67,8 @@ class DrawWatch:
         return self._took_entropy or moved or (seen.has_drawn and self._torch_state() != torch_state)
 
     def _torch_state(self) -> bytes:
-        states = [torch.get_rng_state()]
-        if self.device.type != "cpu":
-            states.append(torch.get_device_module(self.device).get_rng_state(self.device))
-        return torch.cat(states).numpy().tobytes()
+        states = [torch.get_device_module(each).get_rng_state(each) for each in self._accelerators]
+        return torch.cat([torch.get_rng_state(), *states]).numpy().tobytes()
 
     def _states(self) -> dict[int, bytes]:
         return {key: _state(each) for key, each in self._generators.items()}
