@@ -14,8 +14,8 @@ class LivePlot(pn.viewable.Viewer):
     def __init__(self, figure: hv.Overlay, width: int | None = None) -> None:
         super().__init__()
         self._pipe = hv.streams.Pipe(figure)
-        dynamic = hv.DynamicMap(lambda data: data, streams=[self._pipe])
-        pane = pn.pane.HoloViews(dynamic, sizing_mode="stretch_width", linked_axes=False, margin=(0, 4))
+        self._dynamic = hv.DynamicMap(lambda data: data, streams=[self._pipe])
+        pane = pn.pane.HoloViews(self._dynamic, sizing_mode="stretch_width", linked_axes=False, margin=(0, 4))
         self._box = pn.Column(pane, width=width, sizing_mode="stretch_width" if width is None else None)
 
     def __panel__(self) -> pn.Column:
@@ -26,6 +26,8 @@ class LivePlot(pn.viewable.Viewer):
 
     def draw(self, figure: hv.Overlay) -> None:
         self._pipe.send(figure)
+        # A plot that is put on the page again starts from the map's cache, which still holds the first figure.
+        self._dynamic.reset()
 
 
 class PlotRow(pn.viewable.Viewer):

@@ -8,7 +8,7 @@ from explorer.app import catalog
 from explorer.app.link import Controls, values_of
 from explorer.app.model_form import ModelForm
 from explorer.app.uploads import IMAGE_SUFFIXES
-from explorer.app.widgets import menu, option_buttons, option_menu, option_slider, upload_button
+from explorer.app.widgets import menu, option_buttons, option_menu, option_slider, show_value, upload_button
 from explorer.app.workspace import STEPPED_METHODS, UPLOADED, YOUR_IMAGES, Workspace
 from explorer.attacks.settings import AttackSettings
 from explorer.core.device import available_devices
@@ -138,8 +138,8 @@ class AttackControls(pn.viewable.Viewer):
             stride=self.stride.value,
             target=None if self.target.value == _UNTARGETED else self.target.value,
         )
-        self.eps.value_label = describe_distance(norm, eps) if usual == USUAL_BUDGETS[norm] else f"{eps:.3g}"
-        self.stride.value_label = f"{self.stride.value:.3g} ε"
+        show_value(self.eps, describe_distance(norm, eps) if usual == USUAL_BUDGETS[norm] else f"{eps:.3g}")
+        show_value(self.stride, f"{self.stride.value:.3g} ε")
         self.steps.disabled = self.method.value not in STEPPED_METHODS
         self.stride.disabled = self.method.value != "pgd"
 

@@ -44,6 +44,11 @@ def option_slider(settings: type[Settings], name: str, label: str, **overrides: 
     return slider(label=label, **declared | layout | overrides)
 
 
+def show_value(slider: Any, text: str) -> None:
+    """The browser redraws a slider's label only when its value or format changes, so the format changes too."""
+    slider.param.update(value_label=text, format=text)
+
+
 def _choices(settings: type[Settings], name: str) -> dict[str, Any]:
     option = settings.options()[name]
     # A menu cannot hold None, so the empty text stands for it.

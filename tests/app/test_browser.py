@@ -183,3 +183,20 @@ def test_uploads_and_errors(page):
     expect(page.get_by_role("alert")).to_contain_text("timm has no model named 'resnet_18'")
     choose(page, "Model", "cifar10-robust")
     see(page, "Reverse attack, ")
+
+
+def test_masked_gradients_in_l2_and_what_the_page_shows_after_a_visit_to_another_tab(page):
+    choose(page, "Model", "mnist-pgd")
+    click(page, "button", "L2")
+    choose(page, "Attack", "FAB")
+    see(page, "FAB-20, L2 ≤ 1,")
+    expect(page.locator("strong").first).to_have_text("1")
+    click(page, "tab", "Failures")
+    see(page, "Found and overcome")
+    is_drawn = "curves => curves.some(each => each.length > 4 && each[0] > 0.8 && each.at(-1) < 0.5)"
+    wait_for_plot(page, "robust", is_drawn)
+    click(page, "tab", "Attack")
+    see(page, "FAB-20")
+    click(page, "tab", "Failures")
+    see(page, "Found and overcome")
+    wait_for_plot(page, "robust", is_drawn)
