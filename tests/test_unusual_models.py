@@ -91,3 +91,16 @@ def test_grad_cam_of_a_model_that_fails_on_one_image_is_that_of_its_network():
 def test_a_model_may_hold_a_scripted_function():
     model = Wrapped(linear(), before=torch.jit.trace(lambda images: 1 - images, pixels()))
     assert torch.allclose(ex.attack(model, pixels(), eps=0).clean_logits, linear()(1 - pixels()), atol=1e-5)
+
+
+def test_a_model_may_keep_activations_with_a_graph_anywhere():
+    network = small_cnn().eval()
+    network.kept = {"features": []}
+    network.kept["features"].append(network[0](pixels()))
+    assert torch.allclose(ex.attack(network, pixels(), eps=0).clean_logits, network(pixels()), atol=1e-5)
+    assert network.kept["features"][0].grad_fn is not None
+
+
+def test_grad_cam_says_that_it_cannot_read_torchscript():
+    with pytest.raises(ex.InputError, match="TorchScript"):
+        ex.attributions(torch.jit.trace(small_cnn().eval(), pixels()), pixels(1), "grad-cam", layer="2")

@@ -10,7 +10,7 @@ import panel as pn
 
 REFUSAL = (
     "This dashboard serves only the machine that it runs on, and nobody through a proxy. To let others in, start it "
-    "with 'panel serve explorer --args --share', or set up Panel's authentication."
+    "with 'explorer serve --share' or 'panel serve explorer --args --share', or set up Panel's authentication."
 )
 # By families, since each proxy, tunnel and CDN has its own spelling. A browser sends none of these.
 _FORWARDING = re.compile(

@@ -56,7 +56,7 @@ def attack(
         norm: "linf" or "l2".
         target: A class index or name, one for each image, "random" or "least-likely". None is untargeted.
         surrogate: Another model, on which the images are made before `model` is judged on them.
-        checkpoint: A folder that keeps the images as they finish. The same call goes on from it.
+        checkpoint: A folder that keeps each finished batch of images. The same call goes on from it.
         options: The other fields of `AttackSettings`: `steps`, `step_size`, `loss`, `restarts`, `eot`,
             `stop_early` and `seed`.
     """

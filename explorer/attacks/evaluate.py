@@ -49,7 +49,7 @@ def evaluate(
         eps: The budget in pixel units, such as 8/255, or a list of budgets for the whole curve.
         norm: "linf" or "l2".
         client: A Dask client or a scheduler's address, whose workers then share the images.
-        checkpoint: A folder that keeps the images as they finish. The same call goes on from it.
+        checkpoint: A folder that keeps each finished batch of images. The same call goes on from it.
         options: The other fields of `EvaluateSettings`: `preset` ("default" or "thorough") and `seed`.
     """
     settings = EvaluateSettings.of(norm=norm, **options)
@@ -82,7 +82,9 @@ def run_evaluation(
             **fields,
         )
         result.notes = masking.overcome(result.found_by)
-        result.warnings += doubts(result, runner) + masking.in_doubt(result.found_by, blind, unmoved)
+        result.warnings += doubts(result, runner) + masking.in_doubt(
+            result.found_by, blind & result.still_right, unmoved
+        )
         return result
 
     chunk_size = max(1, runner.chunk_size // _passes(runner))

@@ -31,7 +31,7 @@ def overcome(found_by: list[str]) -> list[str]:
 
 
 def in_doubt(found_by: list[str], blind: Tensor, unmoved: Tensor) -> list[str]:
-    """`blind` images had no gradient nearby, and none that led to the boundary from afar."""
+    """`blind` images survive, with no gradient nearby and none that led to the boundary from afar."""
     signs = blindness(blind, "they were also attacked past the preprocessing and by random search.")
     if count := found_by.count("BPDA"):
         signs.append(

@@ -77,6 +77,10 @@ class _Search:
     """Which layers give a map that the logits depend on, as two passes over noise show."""
 
     def __init__(self, runner: Runner) -> None:
+        if isinstance(runner.plain.network, torch.jit.ScriptModule):
+            raise InputError(
+                "Grad-CAM cannot read TorchScript's layers. Give the module itself, or use integrated gradients."
+            )
         layers = runner.plain.network.named_modules()
         self.names = [name for name, layer in layers if name and not isinstance(layer, torch.jit.ScriptModule)]
         draws = stream(0, "grad-cam")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from explorer.core.draws import global_state_kept
 from explorer.core.ending import Ending, find_ending
@@ -124,20 +125,22 @@ class Pipeline(nn.Module):
         return logits.detach() if logits.requires_grad and not torch.is_grad_enabled() else logits
 
 
+class _Detaching(TorchFunctionMode):
+    """Networks often keep their last activations, which deepcopy refuses while they have a graph."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return function(*args, **kwargs or {})
+
+
 def private_copy(module: M) -> M:
-    # Networks often keep their last activations as attributes, which deepcopy refuses while they have a graph.
-    detached: dict[int, Any] = {
-        id(value): value.detach().clone()
-        for layer in module.modules()
-        for value in vars(layer).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
     # A scripted function cannot be copied, and has no state to change.
     values = (value for layer in module.modules() for value in vars(layer).values())
-    detached |= {id(each): each for each in values if isinstance(each, torch.jit.ScriptFunction)}
+    memo: dict[int, Any] = {id(each): each for each in values if isinstance(each, torch.jit.ScriptFunction)}
     try:
         # TorchScript copies its weights by cloning, which would tie them to the originals.
-        with torch.no_grad():
-            return rebind(copy_with_idle_wrappers(module, detached), detached)
+        with torch.no_grad(), _Detaching():
+            return rebind(copy_with_idle_wrappers(module, memo), memo)
     except (RuntimeError, TypeError, pickle.PickleError) as error:
         raise InputError(f"Methods work on a copy of the model, and copy.deepcopy fails on it: {error}") from error
