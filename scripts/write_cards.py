@@ -43,7 +43,9 @@ def measure(model: Classifier, images: ImageSet, runs: list[Result]) -> dict[str
 
 
 if __name__ == "__main__":
-    recorded = [ex.load_result(path) for path in sorted((ASSETS / "recorded").glob("*.safetensors"))]
+    # A sweep can train the very same weights, and tests them on fewer images.
+    paths = [each for each in sorted((ASSETS / "recorded").glob("*.safetensors")) if not each.stem.startswith("sweep")]
+    recorded = [ex.load_result(path) for path in paths]
     test_sets = {name: ex.load_images(Path(sys.argv[1]) / name) for name in ("cifar10", "mnist")}
     for name in bundled_models():
         model = ex.load_model(name)
