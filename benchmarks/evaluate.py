@@ -2,7 +2,8 @@
 
 python -m benchmarks.evaluate DATA [MODEL...]
 
-AutoAttack's verdicts are also written to benchmarks/cache.
+AutoAttack takes over an hour, so its verdicts and times are kept in benchmarks/cache. Empty that on another machine,
+or after a model has changed.
 """
 
 import json
@@ -12,12 +13,13 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 import explorer as ex
 from benchmarks.autoattack_verdicts import run_autoattack
 from benchmarks.subjects import BUDGETS, load_subject
 from benchmarks.timing import as_a_peer_gets_it, best_batch_size, timed
+from explorer.core.classifier import Classifier
 from explorer.core.options import describe_distance, describe_norm
 from explorer.core.storage import write_atomically
 from explorer.data.image_set import ImageSet
@@ -34,19 +36,27 @@ def autoattack_like_work(network: nn.Module, images: ImageSet, size: int) -> Non
                 network(batch)
 
 
+def by_autoattack(path: Path, model: Classifier, images: ImageSet, norm: str, eps: float) -> tuple[float, Tensor]:
+    """Its time and its survivors, from the file if that is there."""
+    if not path.exists():
+        network = as_a_peer_gets_it(model).requires_grad_(False)
+        size = best_batch_size(partial(autoattack_like_work, network, images), (50, 100, 200))
+        seconds, survived = timed(lambda: run_autoattack(network, images, norm, eps, size))
+        write_atomically(
+            path, json.dumps({"seconds": seconds, "broken": (~survived).nonzero()[:, 0].tolist()}).encode()
+        )
+    record = json.loads(path.read_text())
+    return record["seconds"], ~torch.isin(torch.arange(len(images)), torch.tensor(record["broken"]))
+
+
 def compare(name: str, data: Path, norm: str, eps: float) -> tuple[int, int, float]:
     """Prints a row. Our time includes building the fast path."""
     model, images = load_subject(name, data)
-    network = as_a_peer_gets_it(model).requires_grad_(False)
-    size = best_batch_size(partial(autoattack_like_work, network, images), (50, 100, 200))
-    their_seconds, theirs = timed(lambda: run_autoattack(network, images, norm, eps, size))
+    their_seconds, theirs = by_autoattack(CACHE / f"{name}-{norm}-{eps:.4f}.json", model, images, norm, eps)
     seconds, report = timed(lambda: ex.evaluate(model, images, eps=eps, norm=norm))
     ours, missed = report.still_right, report.still_right & ~theirs
     # An image's course depends on it alone, so this says whether thorough could leave more than AutoAttack.
     left = ex.evaluate(model, images[missed], eps=eps, norm=norm, preset="thorough").still_right if missed.any() else []
-    broken = (~theirs).nonzero()[:, 0].tolist()
-    record = {"norm": norm, "eps": eps, "broken": broken, "seconds": their_seconds, "warnings": report.warnings}
-    write_atomically(CACHE / f"{name}-{norm}-{eps:.4f}.json", json.dumps(record).encode())
     print(
         f"| `{name}` | {describe_norm(norm)} {describe_distance(norm, eps)} | {theirs.sum()} | {ours.sum()} | "
         f"{missed.sum()}, {sum(left)} | {their_seconds:.0f} | {seconds:.1f} | {their_seconds / seconds:.0f}x |",

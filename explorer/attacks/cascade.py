@@ -25,7 +25,7 @@ from explorer.core.descent import Position
 # removed up to about 0.2, 0.06 and 0.02 more than such rounds had; the rest is room for rougher models.
 _ROUNDS = ((2, 1, 1, torch.inf), (8, 2, 0.05, 1.0), (20, 2, 0.05, 0.25))
 _APGD_GAP = 0.06
-# So close a call is worth every stage, whatever the probes say.
+# So close a call is worth shaking, whatever the probes say.
 _HAIRS_BREADTH = 0.01
 _FULL_STEPS = 100
 
@@ -51,9 +51,8 @@ class Cascade(Standings):
         yield self._through_preprocessing(bypassing, thorough)
         if not self.is_random:
             yield unmasking.probe_at_random()
-        doubtful = self.rough | (self.gaps < _HAIRS_BREADTH) | thorough
-        yield unmasking.more_walks(doubtful)
-        yield unmasking.shake(doubtful)
+        yield unmasking.more_walks(self.rough | thorough)
+        yield unmasking.shake(self.rough | thorough | (self.gaps < _HAIRS_BREADTH))
         yield unmasking.restart(self.rough, with_square=not self.is_random)
         if thorough:
             yield self._full_budgets(oracle, self.unbroken(), None)
@@ -87,7 +86,7 @@ class Cascade(Standings):
 
     def _from_a_random_start(self) -> Work:
         """Short steps from elsewhere. Single-step training can leave long ones from the clean image misleading."""
-        if len(rows := self.unbroken()) == 0:
+        if len(rows := self.unbroken(self.rough | ~self.aligned)) == 0:
             return
         race, before = Race(self.attempt, rows, loss="ce"), self.margins
         yield from race.runs.follow(race.runs.random_start("short steps"), 10, annealing(10, 0.6, 0.15))

@@ -24,6 +24,8 @@ class Standings:
         """The first gradients were zero or NaN."""
         self.lost = torch.ones_like(attempt.fooled)
         """No walk from outside the ball has found the boundary."""
+        self.aligned = torch.zeros_like(attempt.fooled)
+        """The gradient at the boundary points much as it does at the clean image."""
         self.rough = torch.zeros_like(attempt.fooled)
         """Something has shown that gradients within the budget do not tell the whole truth."""
 

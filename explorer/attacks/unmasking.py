@@ -17,10 +17,11 @@ from explorer.attacks.square import square_search
 from explorer.attacks.standings import Standings
 from explorer.core.descent import Position
 
-# On smooth models a walk ends 1 + gap x 0.7 or more budgets away, where the gradient still points much as it did at
-# the clean image. On those that mask gradients, that factor and that cosine are both mostly under 0.3.
-_LEAST_GAP_SHARE, _LEAST_COSINE = 0.6, 0.5
-_PROBE_QUERIES = 30
+# On smooth models a walk mostly ends 1 + gap x 0.6 or more budgets away, where the gradient still points much as it
+# did at the clean image. On those that mask gradients, that factor and that cosine are both mostly under 0.3.
+_LEAST_GAP_SHARE, _LEAST_COSINE, _ALIGNED_COSINE = 0.45, 0.5, 0.7
+# Queries on every survivor, and then on the rough ones.
+_PROBES = 10, 20
 _FARTHEST_REACH, _NEAR_REACH, _AT_HAND = 2.0, 1.3, 1.02
 # Walks on one image that differ by less than this share of the budget have found the same boundary.
 _SAME_REACH = 0.1
@@ -56,19 +57,20 @@ class Unmasking:
         runs = Race(attempt, rows, aims).runs
         home, away = (runs.gradient(Position.of_all(each))[1] for each in (runs.clean, self.nearest[rows]))
         cosines = F.cosine_similarity(home.flatten(1), away.flatten(1), eps=1e-30)
+        standings.aligned[rows] = cosines > _ALIGNED_COSINE
         standings.rough[rows] |= ~(cosines > _LEAST_COSINE)
         standings.rough |= (self.reach - 1 < _LEAST_GAP_SHARE * gaps) | self.reach.isinf()
 
     def probe_at_random(self) -> Work:
         """Search around each best point. Where gradients told the truth, that gains nothing."""
-        standings = self.standings
-        if len(rows := standings.unbroken()) == 0:
-            return
-        race, before = Race(self.attempt, rows), standings.margins
-        yield from square_search(race.runs, _PROBE_QUERIES, "probe", start=self.attempt.best[rows])
-        standings.hand_in(race, "Square")
-        gained = before - standings.margins
-        standings.rough |= gained > 0.002 * self.removed
+        standings, before = self.standings, self.standings.margins
+        for number, queries in enumerate(_PROBES):
+            if len(rows := standings.unbroken(standings.rough if number else True)):
+                race = Race(self.attempt, rows)
+                yield from square_search(race.runs, queries, f"probe {number}", start=self.attempt.best[rows])
+                standings.hand_in(race, "Square")
+            gained = before - standings.margins
+            standings.rough |= gained > 0.002 * self.removed
         self.outdone = gained > self.removed.clamp_min(0.01 * before)
 
     def more_walks(self, wanted: Tensor) -> Work:
