@@ -12,7 +12,7 @@ from torch import Tensor
 
 from explorer.attacks.attempt import Attempt, Work
 from explorer.attacks.fab import fab_steps
-from explorer.attacks.gradient import annealing, apgd_steps
+from explorer.attacks.gradient import annealing, apgd_steps, with_momentum
 from explorer.attacks.race import Race, likeliest_wrong, with_aims
 from explorer.attacks.standings import Standings, gap
 from explorer.attacks.unmasking import Unmasking
@@ -25,8 +25,8 @@ from explorer.core.descent import Position
 # removed up to about 0.2, 0.06 and 0.02 more than such rounds had; the rest is room for rougher models.
 _ROUNDS = ((2, 1, 1, torch.inf), (8, 2, 0.05, 1.0), (20, 2, 0.05, 0.25))
 _APGD_GAP = 0.06
-# So close a call is worth shaking, whatever the probes say.
-_HAIRS_BREADTH = 0.01
+# The last stage's widest gap, runs and steps: by default, and for thorough. It gained up to 0.007 on training images.
+_CLOSE_CALLS = {False: (0.01, 4, 60), True: (0.03, 16, 150)}
 _FULL_STEPS = 100
 
 
@@ -52,12 +52,13 @@ class Cascade(Standings):
         if not self.is_random:
             yield unmasking.probe_at_random()
         yield unmasking.more_walks(self.rough | thorough)
-        yield unmasking.shake(self.rough | thorough | (self.gaps < _HAIRS_BREADTH))
+        yield unmasking.shake(self.rough | thorough)
         yield unmasking.restart(self.rough, with_square=not self.is_random)
         if thorough:
             yield self._full_budgets(oracle, self.unbroken(), None)
             if not self.is_random:
                 yield unmasking.exhaust()
+        yield self._close_calls(*_CLOSE_CALLS[thorough])
 
     def _opening(self, oracle: Oracle, rows: Tensor, stage: str) -> Work:
         if len(rows):
@@ -111,6 +112,19 @@ class Cascade(Standings):
         yield from self._targeted(bypassing, rows, "BPDA")
         if thorough:
             yield from self._full_budgets(bypassing, rows, "BPDA")
+
+    def _close_calls(self, widest: float, count: int, steps: int) -> Work:
+        """Momentum follows a ridge to its very end: from the best point, and from random ones that may find another."""
+        attempt = self.attempt
+        if len(rows := self.unbroken(self.gaps < widest)) == 0:
+            return
+        ball, clean = attempt.ball[rows], attempt.clean[rows]
+        starts = [ball.sample(clean, attempt.streams(rows, f"close call {each}")) for each in range(1, count)]
+        aims = likeliest_wrong(attempt, rows, 1, attempt.best_logits)[:, 0]
+        runs = (race := Race(attempt, rows.repeat(count), aims.repeat(count))).runs
+        rule = with_momentum(annealing(steps, 2, 0.005), runs)
+        yield from race.run(runs.follow(Position.of_all(torch.cat([attempt.best[rows], *starts])), steps, rule))
+        self.hand_in(race, "targeted PGD")
 
     def _full_budgets(self, oracle: Oracle, rows: Tensor, stage: str | None) -> Work:
         """What AutoAttack's gradient attacks spend."""

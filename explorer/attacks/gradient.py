@@ -41,6 +41,18 @@ def annealing(steps: int, first: float, last: float) -> StepRule:
     return lambda step: step.downhill(annealed(first, last, step.number / (steps - 1)) * step.ball.radius)
 
 
+def with_momentum(rule: StepRule, attempt: Attempt) -> StepRule:
+    """Hands the rule a running sum of gradients of unit length, as in Dong et al. (2018)."""
+    sums = torch.zeros_like(attempt.clean)
+
+    def smoothed(step: Step) -> Tensor:
+        unit = (step.gradient / per_image(step.ball.dual_length(step.gradient))).nan_to_num_(0.0, 0.0, 0.0)
+        sums[step.rows] = summed = unit.add_(sums[step.rows], alpha=0.7)
+        return rule(step._replace(gradient=summed))
+
+    return smoothed
+
+
 def noise(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
     """The whole budget, spent in a random direction."""
     for draw in range(settings.step_count):

@@ -8,10 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from explorer.attacks.attempt import Attempt, Work
-from explorer.core.ball import per_image
-from explorer.core.descent import Position, annealed, descend
-
-_MOMENTUM = 0.7
+from explorer.attacks.gradient import annealing, with_momentum
+from explorer.core.descent import Position, descend
 
 
 def shaken_descent(attempt: Attempt, start: Tensor, steps: int, purpose: str) -> Work:
@@ -20,7 +18,7 @@ def shaken_descent(attempt: Attempt, start: Tensor, steps: int, purpose: str) ->
     def side(share: float) -> int:
         return max(1, round(min(start.shape[2:]) / (4 + 10 * share)))
 
-    first, slopes = Position.of_all(start), torch.zeros_like(start)
+    first = Position.of_all(start)
     squares = RandomSquares(attempt, first.rows, side(1), purpose)
     shaken_steps, taken = steps - steps // 5, 0
 
@@ -32,9 +30,7 @@ def shaken_descent(attempt: Attempt, start: Tensor, steps: int, purpose: str) ->
             position = Position(rows, ball.project(clean, points + 2 * ball.radius * ball.steepest(pushes)))
         logits, gradient = attempt.gradient(position)
         attempt.consider(position, logits)
-        unit = (gradient / per_image(ball.dual_length(gradient))).nan_to_num_(0.0, 0.0, 0.0)
-        slopes[rows] = mean = unit.add_(slopes[rows], alpha=_MOMENTUM)
-        return mean
+        return gradient
 
     path = descend(
         slope,
@@ -42,7 +38,7 @@ def shaken_descent(attempt: Attempt, start: Tensor, steps: int, purpose: str) ->
         attempt.clean,
         first,
         steps=steps,
-        rule=lambda step: step.downhill(annealed(0.3, 0.05, step.number / steps) * step.ball.radius),
+        rule=with_momentum(annealing(steps, 0.3, 0.05), attempt),
         is_finished=attempt.is_finished,
     )
     for taken, _ in enumerate(path, 1):
