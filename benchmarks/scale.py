@@ -5,6 +5,7 @@ python -m benchmarks.scale DATA
 
 import resource
 import sys
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -54,6 +55,11 @@ if __name__ == "__main__":
     survivor = sample[ex.evaluate(robust, sample).still_right][0]
     beside_autoattack("One robust CIFAR-10 image", robust, survivor, 8 / 255, 1)
     beside_torchattacks("One CIFAR-10 image", robust, survivor)
+    photographs = ex.load_images(data / "cifar10", limit=100)
+    budgets = {"one": 8 / 255, "curve": [each / 255 for each in (0.5, 1, 2, 4, 6, 8, 12, 16)]}
+    runs = {name: partial(ex.evaluate, robust, photographs, eps=each) for name, each in budgets.items()}
+    (one, _), (curve, _) = race(runs, rounds=3).values()
+    print(f"100 CIFAR-10 images: {one:.1f} s at one budget, and {curve / one:.1f} times that at 8")
 
     resnet = ex.load_model("timm/resnet18.a1_in1k", device="cpu")
     photos = ex.load_images(data / "imagenet-sample", model=resnet)
