@@ -213,6 +213,8 @@ def test_a_real_ctrl_c_in_training_keeps_the_finished_model_and_resumes_to_the_s
         [sys.executable, "-m", "explorer", *words, "m.safetensors"],
         stderr=subprocess.PIPE,
         text=True,
+        # Rounding depends on the number of threads, and a Dask cluster leaves these variables at 1.
+        env=os.environ | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(torch.get_num_threads())),
         # A test run in the background would pass on that it ignores the signal.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
