@@ -29,7 +29,7 @@ HELD_OUT = {
 BUDGETS = TUNED_ON | HELD_OUT
 
 
-def load_subject(name: str, data: Path, device: str = "cpu") -> tuple[Classifier, ImageSet]:
+def load_subject(name: str, data: Path) -> tuple[Classifier, ImageSet]:
     """The model, and the first test images of its set."""
     source = name if name in bundled_models() else runpy.run_path(str(data / "models/published.py"))["load"](name)
-    return ex.load_model(source, device=device), ex.load_images(data / name.partition("-")[0], limit=IMAGE_COUNT)
+    return ex.load_model(source, device="cpu"), ex.load_images(data / name.partition("-")[0], limit=IMAGE_COUNT)

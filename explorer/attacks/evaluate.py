@@ -61,12 +61,13 @@ def run_evaluation(
     model: ModelSource, images: Any, eps: Any, settings: EvaluateSettings, client: Any = None
 ) -> Run[EvaluationResult]:
     eps = USUAL_BUDGETS[settings.norm] if eps is None else eps
-    if len(shape := np.shape(np.asarray(eps, dtype=object))) > 1:
+    listed = np.asarray(eps, dtype=object)
+    if listed.ndim > 1:
         raise InputError(
-            f"eps must be one budget, or a flat list of budgets for a curve, and not of shape {shape}. There is no "
-            "budget for each channel: give the model's mean= and std= to load_model, and eps in pixel units."
+            f"eps must be one budget, or a flat list of budgets for a curve, and not of shape {listed.shape}. There "
+            "is no budget for each channel: give the model's mean= and std= to load_model, and eps in pixel units."
         )
-    given = [BudgetSettings(eps=each, norm=settings.norm).radius for each in np.ravel(np.asarray(eps, dtype=object))]
+    given = [BudgetSettings(eps=each, norm=settings.norm).radius for each in listed.ravel()]
     if not given or math.inf in given:
         raise InputError("eps must be a budget, or a list of one or more.")
     inputs = open_inputs(model, images)
