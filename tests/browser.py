@@ -122,6 +122,28 @@ def settle(page):
         page.wait_for_timeout(1500)
 
 
+def rest(page, seconds=120):
+    """Wait until the visitor has no job left, and the browser has taken in the last update."""
+    for _ in range(2):
+        page.locator("html[data-busy=false]").wait_for(state="attached", timeout=1000 * seconds)
+        page.frames_received.append(None)
+        while page.frames_received:
+            page.frames_received.clear()
+            page.wait_for_timeout(250)
+
+
+def share(page, item):
+    click(page, "button", "Share")
+    page.get_by_role("menuitem", name=item).click()
+
+
+def copied_python(page):
+    share(page, "Copy as Python")
+    code = page.get_by_role("textbox", name="Text to copy").input_value()
+    page.locator("dialog[open]").get_by_role("button", name="Close").click()
+    return code
+
+
 def see(page, text):
     expect(page.get_by_text(text).first).to_be_visible()
 

@@ -1,16 +1,18 @@
 """The Attack page: clean, adversarial and reversed, side by side."""
 
-import panel as pn
+import torch
 
-from explorer.app import code
-from explorer.app.head_fitting import head_fitting
-from explorer.app.page import Page, figures_of
-from explorer.app.strip import image_strip
-from explorer.app.widgets import html_pane, introduction
+from explorer.app.call import Answer
+from explorer.app.head_fitting import HeadFitting
+from explorer.app.image_section import ImageSection
+from explorer.app.page import Page
+from explorer.app.places import Place
+from explorer.app.remedies import warnings
+from explorer.app.widgets import column
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
+from explorer.data.image_set import ImageSet
 from explorer.plots import cards
-from explorer.plots.figure_files import Captioned
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.result import ReversalResult
 
@@ -19,64 +21,69 @@ _INTRODUCTION = (
     "(Mao et al., 2021) then changes the image again, without knowing the label, so that it and its crops "
     "look alike to the model. Both changes are magnified, with grey for none; the blue bar is the label."
 )
-_PINNED = "This image comes from a finished run. Move a control in the sidebar to attack afresh."
 _UNAWARE = "This attack did not know about the reversal. The Reverse page's table has one that does."
-_NO_HEAD = "This model has no contrastive head. Fit one below, or with fit_reverser."
+_NO_HEAD = "This model has no contrastive head. Fit one below."
 
 
-class AttackPage(Page):
+class AttackSection(ImageSection):
     title = "Attack"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.cards = html_pane()
-        self.layout = pn.Column(
-            introduction(_INTRODUCTION),
-            image_strip(workspace),
-            self.cards,
-            head_fitting(workspace),
-            sizing_mode="stretch_width",
-        )
-        workspace.param.watch(self.refresh, ["attack", "reversal"])
+        self.cards, self.head, self.reversing = Place(), HeadFitting(self), self.status(workspace.reversing)
+        self.cards_box = self.attacking.dims(self.cards)
+        self.layout = column(self.strip, self.cards_box, *self.attack_lines, self.reversing.line, self.head)
 
-    def code(self) -> list[str]:
-        return code.reversal_lines(self.workspace)
-
-    def figures(self) -> list[Captioned]:
-        return figures_of(self.workspace.attack, self.workspace.reversal)
-
-    def draw(self) -> None:
-        attack, reversal, subject = self.workspace.attack, self.workspace.reversal, self.workspace.subject
-        if attack is None or subject is None:
-            self.cards.object = ""
-            return
-        if reversal is None:
-            waiting = "…" if subject.model.head is not None else _NO_HEAD
-            following = [Tile("Reversal", None, is_difference=True), Tile("Reversed", None, waiting)]
+    def draw(self) -> list[Answer]:
+        workspace = self.workspace
+        attack, reversal = self.follow_attack(), workspace.follow_reversal()
+        self.head.draw()
+        # A reversal goes only beside the attack that it reversed, and is out of date only together with that.
+        is_behind = workspace.reversing.is_stale and not workspace.attacking.is_stale
+        if attack is None or reversal is None or is_behind or not torch.equal(reversal.given, attack.images):
+            reversal = None
+        if attack is None:
+            self.cards.draw(_clean_alone, workspace.subject and workspace.subject.images, workspace.state["image"])
         else:
-            following = reversal_tiles(reversal, 0)[1:]
-        self.cards.object = (
-            cards.tile_row([*attack_tiles(attack, 0), *following])
-            + cards.paragraph(f"{attack.origin}: {_attack_outcome(attack)}")
-            + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {_reversal_outcome(reversal)}"))
-            + ("" if reversal is None else cards.paragraph(_UNAWARE, "muted"))
-            + ("" if attack.labelled else cards.paragraph("With no label, the clean prediction stands in.", "muted"))
-            + ("" if attack.indices is None else cards.paragraph(_PINNED, "muted"))
-            + cards.warnings(attack.warnings)
-        )
+            has_no_head = workspace.subject is not None and workspace.model_with_head is None
+            self.cards.draw(_cards, attack, reversal, _NO_HEAD if has_no_head else "…")
+        return [*workspace.attacking.shown(), *workspace.reversing.shown()]
+
+
+def _without_reversal(text: str) -> list[Tile]:
+    return [Tile("Reversal", None, is_difference=True), Tile("Reversed", None, text)]
+
+
+def _clean_alone(images: ImageSet, index: int) -> str:
+    attacked = [Tile("Attack", None, is_difference=True), Tile("Adversarial", None, "…")]
+    return cards.tile_row([Tile("Clean", images.images[index]), *attacked, *_without_reversal("…")])
+
+
+def _cards(attack: AttackResult, reversal: ReversalResult | None, in_its_place: str) -> str:
+    following = _without_reversal(in_its_place) if reversal is None else reversal_tiles(reversal, 0)[1:]
+    return (
+        cards.tile_row([*attack_tiles(attack, 0), *following])
+        + cards.paragraph(f"{attack.origin}: {_attack_outcome(attack)}")
+        + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {_reversal_outcome(reversal)}"))
+        + ("" if reversal is None else cards.paragraph(_UNAWARE, "muted"))
+        + ("" if attack.labelled else cards.paragraph("With no label, the clean prediction stands in.", "muted"))
+        + warnings(each for each in attack.warnings if not each.startswith("The target is the label"))
+    )
 
 
 def _attack_outcome(attack: AttackResult) -> str:
-    label, prediction = attack.classes[attack.labels[0]], attack.classes[attack.predictions[0]]
+    label, (prediction,) = attack.classes[attack.labels[0]], attack.class_names(attack.predictions)
+    target = None if attack.targets is None else attack.classes[attack.targets[0]]
+    if attack.targets is not None and attack.targets[0] == attack.labels[0]:
+        return f"the target, {target}, is this image's own label, so there is nothing to achieve. Choose another."
     if attack.already_wrong[0]:
         return f"the model already missed this {label}, so it does not count as a success."
     if not attack.within_budget[0]:
         return "it is over budget, so it does not count as a success."
     if attack.success[0]:
         return f"it succeeds, turning {label} into {prediction}."
-    if attack.targets is not None:
-        return f"it does not reach its target, {attack.classes[attack.targets[0]]}."
-    return f"it fails, and the model still says {label}."
+    says = f"the model still says {label}" if prediction == label else f"the model says {prediction or 'nothing'}"
+    return f"it fails, and {says}." if target is None else f"it does not reach its target, {target}: {says}."
 
 
 def _reversal_outcome(reversal: ReversalResult) -> str:
@@ -84,3 +91,6 @@ def _reversal_outcome(reversal: ReversalResult) -> str:
     if reversal.predictions[0] == reversal.labels[0]:
         return "the label is kept." if was_right else "the label comes back."
     return "it spoils a right answer." if was_right else "the label does not come back."
+
+
+ATTACK = Page("Attack", _INTRODUCTION, [AttackSection])

@@ -1,28 +1,22 @@
 """What the page may load, by name. It never takes a path: names come from the browser."""
 
-import hashlib
 import re
-from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from explorer.app.script import Source, call
-from explorer.core.assets import ASSETS, cache_folder
+from explorer.app import uploads
+from explorer.app.call import Answer, Call, Upload
+from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.errors import InputError
-from explorer.core.fingerprint import unseen_in
-from explorer.core.progress import Run
-from explorer.core.result import Result
-from explorer.core.resume import checkpointed
+from explorer.core.progress import Run, reported
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import match_classes
 from explorer.data.load import BUNDLED_SETS, load_images
-from explorer.data.public_sets import PUBLIC_SETS, read_public_set
+from explorer.data.public_sets import PUBLIC_SETS, download, read_public_set
 from explorer.models.load import LIBRARIES, bundled_defences, bundled_models, load_model
 from explorer.results import load_result
-
-R = TypeVar("R", bound=Result)
 
 DEFAULT_MODEL, DEFAULT_IMAGES = "cifar10-standard", "cifar10-sample"
 SUGGESTED_TIMM = ("timm/resnet18.a1_in1k", "timm/deit_tiny_patch16_224.fb_in1k")
@@ -39,36 +33,38 @@ def check_name(name: str, *, is_local: bool) -> None:
         raise InputError("Anyone can publish on the Hub, so only the server's own machine may name a model there.")
 
 
+def open_model(
+    source: str | Upload | Classifier, weights: Upload | None = None, device: str | None = None, **options: Any
+) -> Classifier:
+    """The page's `load_model`."""
+    if isinstance(source, str):
+        check_name(source, is_local=True)
+    if isinstance(source, Upload):
+        model = uploads.open_model(source, None, device)
+    elif weights is not None:
+        model = uploads.open_model(weights, source, device)
+    else:
+        model = _shared_model(source, device) if isinstance(source, str) else load_model(source, device=device)
+    return uploads.checked_size(load_model(model, **options)) if options else model
+
+
 @lru_cache(maxsize=20)
-def open_model(name: str, device: str) -> Classifier:
+def _shared_model(name: str, device: str | None) -> Classifier:
     """Visitors share the models, which no method changes."""
-    check_name(name, is_local=True)
     return load_model(name, device=device)
 
 
-def open_images(name: str, model: Classifier) -> ImageSet:
-    if name not in SHOWN_IMAGES:
-        raise InputError(f"There is no image set named {name!r}.")
-    if name in PUBLIC_SETS:
-        return match_classes(read_public_set(name, model.spec, None, SHOWN_IMAGES[name]), model)
-    return load_images(name, model=model, limit=SHOWN_IMAGES[name])
-
-
-def kept_run(*identity: object) -> Path:
-    """Where an unfinished run lies. It is named by all that decides it, so only the same run finds it again."""
-    return cache_folder() / "unfinished" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-
-
-def resumed(
-    start: Callable[[R | None], Run[R]], kind: type[R], *identity: object, model: Classifier | None = None
-) -> Run[R]:
-    """A run that goes on from where the same one was cancelled, or its server killed."""
-    model_identity = "" if model is None else model.identity()
-    if unseen_in(model_identity):
-        return (yield from start(None))
-    result = yield from checkpointed(start, kind, path := kept_run(kind.kind, model_identity, *identity))
-    path.unlink(missing_ok=True)
-    return result
+def open_images(source: Any, model: Any = None, labels: Any = None, limit: int | None = None) -> Run[ImageSet]:
+    """The page's `load_images`."""
+    if isinstance(source, Upload | list):
+        files = [*(source if isinstance(source, list) else [source]), *([] if labels is None else [labels])]
+        return uploads.open_images(files, model)
+    if isinstance(source, str) and source not in SHOWN_IMAGES:
+        raise InputError(f"There is no image set named {source!r}.")
+    if isinstance(source, str) and source in PUBLIC_SETS:
+        yield from reported(download(source))
+        return match_classes(read_public_set(source, model.spec, None, limit), model)
+    return load_images(source, model=model, labels=labels, limit=limit)
 
 
 def images_for(model_name: str) -> str:
@@ -84,13 +80,11 @@ def images_like(spec: InputSpec) -> str:
 
 
 @cache
-def recorded(name: str) -> Result:
-    return load_result(ASSETS / "recorded" / f"{name}.safetensors")
+def recorded(name: str) -> Answer:
+    call = Call("load_result", f"recorded/{name}").called("recorded", "A recorded run")
+    return Answer(call, load_result(ASSETS / "recorded" / f"{name}.safetensors"))
 
 
+@cache
 def recorded_names(prefix: str = "") -> list[str]:
     return sorted(each.stem for each in (ASSETS / "recorded").iterdir() if each.name.startswith(prefix))
-
-
-def recorded_source(name: str) -> Source:
-    return call("load_result", f"recorded/{name}")

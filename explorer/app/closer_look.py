@@ -1,17 +1,10 @@
 """The selected image's loss landscape, and its attributions before and after the attack."""
 
-from typing import Any
-
-import panel as pn
-
-from explorer.app.live_plot import PlotRow
+from explorer.app.call import Answer, Call
+from explorer.app.page import Section
+from explorer.app.places import Charts
 from explorer.app.scheduler import Lane
-from explorer.app.task import Task
-from explorer.app.widgets import html_pane, option_buttons
-from explorer.app.workspace import Workspace
-from explorer.attacks.landscape import run_landscape
-from explorer.attacks.settings import LandscapeSettings
-from explorer.causal.attributions import run_attributions
+from explorer.app.widgets import choices, column, html_pane, muted, row
 from explorer.causal.settings import AttributionSettings
 from explorer.plots import cards
 from explorer.plots.landscapes import loss_map
@@ -19,59 +12,36 @@ from explorer.plots.pictures import attribution_maps
 
 _SIDE = 200
 _HOW_TO_READ = (
-    "Left: the loss along the attack, and along noise of the same length; the "
-    "white line is the decision boundary. Right: what each prediction rests on."
+    "First: the loss along the attack, and along noise of the same length; the "
+    "white line is the decision boundary. Then: what each prediction rests on."
 )
 
 
-class CloserLook(pn.viewable.Viewer):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self.workspace = workspace
-        self.title = html_pane(align="center")
-        self.method = option_buttons(AttributionSettings, "method")
-        self.method.param.update(sizing_mode=None, width=330)
-        self.mapping, self.attributing = Task(Lane.FOLLOWING, "Mapping the loss"), Task(Lane.FOLLOWING, "Attributing")
-        self.landscape, self.maps = PlotRow(1), PlotRow(2)
-        self.method.param.watch(self._attribute, "value")
-        self._drawn: object = None
-
-    def __panel__(self) -> pn.Column:
-        return pn.Column(
-            pn.Row(self.title, self.method, sizing_mode="stretch_width"),
-            self.mapping,
-            self.attributing,
-            pn.Row(self.landscape, self.maps),
-            html_pane(cards.paragraph(_HOW_TO_READ, "muted")),
-            sizing_mode="stretch_width",
+class CloserLook:
+    def __init__(self, section: Section) -> None:
+        self.workspace, self.title = section.workspace, html_pane(align="center")
+        self.method = section.controls.buttons("attribution", choices(AttributionSettings, "method"), 330)
+        self.attacking = section.status(self.workspace.attacking)
+        self.mapping = section.work(Lane.FOLLOWING, "Mapping the loss")
+        self.attributing = section.work(Lane.FOLLOWING, "Attributing")
+        self.landscape, self.maps = Charts(fixed=True), Charts(2, fixed=True)
+        self.widget = column(
+            row(self.attacking.dims(self.title, align="center"), self.method),
+            *(each.line for each in (self.attacking, self.mapping, self.attributing)),
+            row(self.mapping.dims(self.landscape, width=350), self.attributing.dims(self.maps, width=530)),
+            muted(_HOW_TO_READ),
         )
 
-    def draw(self) -> None:
-        attack, subject = self.workspace.attack, self.workspace.subject
-        if attack is self._drawn:
-            return
-        self._drawn = attack
-        self.mapping.stop()
-        self.title.object = (
-            "" if attack is None else cards.paragraph(f"Image {attack.names[0]}: {attack.origin}", "heading")
+    def draw(self) -> list[Answer]:
+        workspace, method = self.workspace, self.method.read()
+        attack, subject, adversarial = workspace.follow_attack(), workspace.subject, workspace.attacking.wanted
+        self.title.object = cards.paragraph(f"Image {attack.names[0]}: {attack.origin}", "heading") if attack else ""
+        # Large images get a coarser grid, since each point is a forward pass.
+        points = 13 if subject is not None and subject.images.images.shape[-1] > 96 else None
+        landscape = adversarial and Call("loss_landscape", workspace.model, adversarial, points=points).called(
+            "landscape"
         )
-        if attack is None or subject is None:
-            self.landscape.draw()
-        else:
-            # Large images get a coarser grid, since each point is a forward pass.
-            settings = LandscapeSettings(points=25 if attack.images.shape[-1] <= 96 else 13)
-            run = run_landscape(subject.model, attack, settings)
-            self.mapping.start(run, lambda result: self.landscape.draw([loss_map(result, 0, _SIDE)]))
-        self._attribute()
-
-    def _attribute(self, *_: Any) -> None:
-        attack, subject = self.workspace.attack, self.workspace.subject
-        self.attributing.stop()
-        if attack is None or subject is None:
-            self.maps.draw()
-            return
-        self.attributing.start(
-            run_attributions(subject.model, attack, AttributionSettings(method=self.method.value)),
-            lambda result: self.maps.draw(attribution_maps(result, [0], _SIDE)),
-            on_failure=self.maps.draw,
-        )
+        maps = adversarial and Call("attributions", workspace.model, adversarial, method=method).called("maps")
+        self.landscape.draw(loss_map, self.mapping.task.follow(landscape, workspace.attacking), 0, _SIDE)
+        self.maps.draw(attribution_maps, self.attributing.task.follow(maps, workspace.attacking), [0], _SIDE)
+        return [answer for each in (self.attacking, self.mapping, self.attributing) for answer in each.task.shown()]

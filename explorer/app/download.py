@@ -1,60 +1,59 @@
-"""Exporting a result from the page, as one zip file."""
+"""Exporting a result's images from the page, as one zip file."""
 
-import io
 import shutil
 import tempfile
 from pathlib import Path
 
-import panel as pn
-import panel_material_ui as pmui
-
+from explorer.app.call import Call, Part
+from explorer.app.page import Section
+from explorer.app.remedies import warnings
 from explorer.app.scheduler import Lane
-from explorer.app.task import Task
-from explorer.app.workspace import Subject
-from explorer.attacks.export import run_export
+from explorer.app.share import as_download
+from explorer.app.widgets import button, column, html_pane
 from explorer.attacks.result import AttackResult
+from explorer.calls import start
 from explorer.core.classifier import Classifier
-from explorer.core.progress import Run
+from explorer.core.progress import Run, stage
 
 
-class Download(pn.viewable.Viewer):
+class Download:
     """One button prepares the file, off the page's thread; a second then hands it over."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._offered: tuple[Classifier, AttackResult] | None = None
-        self.task = Task(Lane.LONG, "Exporting")
-        look = {"variant": "outlined", "size": "small", "align": "center", "width": 170}
-        self.prepare = pmui.Button(label="Export", disabled=True, on_click=self._prepare, **look)
-        self.fetch = pmui.FileDownload(filename="adversarial.zip", visible=False, **look)
+    def __init__(self, section: Section) -> None:
+        self.workspace, self.status = section.workspace, section.work(Lane.LONG, "Exporting")
+        self.status.is_on_show = False
+        self.prepare = self.status.starter("Export", outlined=True, width=130)
+        self.fetch, self._notes = button("Save", self._fetch, outlined=True, width=130), html_pane()
+        self.lines = column(self.status.line, self._notes)
 
-    def __panel__(self) -> pn.Row:
-        return pn.Row(self.prepare, self.fetch, align="center")
+    def draw(self) -> None:
+        source, task = self.workspace.evaluating, self.status.task
+        call = None
+        if source.answer is not None and not source.is_stale and not source.is_running:
+            whole = source.answer.call
+            call = Call(
+                _zipped, self.workspace.model, Part(whole, slice(len(source.value))) if source.answer.mark else whole
+            )
+            source.values[call.arguments[1]] = source.value
+        task.offer(call)
+        if task.call not in (None, call):
+            task.reset()
+        self.prepare.visible = not task.is_done
+        self.fetch.param.update(
+            visible=task.is_done, label=f"Save {int(task.value[1].success.sum()) if task.is_done else 0} PNGs"
+        )
+        self._notes.object = warnings(task.value[1].warnings) if task.is_done else ""
 
-    def offer(self, subject: Subject | None, result: AttackResult | None) -> None:
-        self.task.stop()
-        self._offered = None if subject is None or result is None else (subject.model, result)
-        self.prepare.param.update(disabled=self._offered is None, visible=True)
-        self.fetch.visible = False
-
-    def _prepare(self, _: object) -> None:
-        if self._offered is not None:
-            self.task.start(_zipped(*self._offered), self._ready)
-
-    def _ready(self, made: tuple[bytes, AttackResult]) -> None:
-        content, checked = made
-        self.prepare.visible = False
-        self.fetch.param.update(file=io.BytesIO(content), label=f"Save {int(checked.success.sum())} PNGs", visible=True)
-        self.task.show_warnings(checked.warnings)
-
-
-def saved_bytes(model: Classifier) -> bytes:
-    with tempfile.TemporaryDirectory() as scratch:
-        return model.save(Path(scratch) / "model").read_bytes()
+    def _fetch(self) -> None:
+        if self.status.task.is_done:
+            is_part = self.workspace.evaluating.answer is not None and self.workspace.evaluating.answer.mark
+            name = "adversarial-stopped-early.zip" if is_part else "adversarial.zip"
+            self.workspace.outbox.append(as_download(name, self.status.task.value[0]))
+            self.workspace.redraw()
 
 
 def _zipped(model: Classifier, result: AttackResult) -> Run[tuple[bytes, AttackResult]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "adversarial"
-        checked = yield from run_export(model, result, folder)  # type: ignore[misc]
+        checked = yield from stage(start("export", model=model, result=result, folder=folder), 0, 1)
         return Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes(), checked

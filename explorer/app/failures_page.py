@@ -1,28 +1,25 @@
 """The Failures page: a whole set under the evaluation's worst case."""
 
-from typing import Any, cast
+import math
 
-import panel as pn
 import panel_material_ui as pmui
 
-from explorer.app import catalog, code
+from explorer.app import budgets, catalog
+from explorer.app.call import Answer
 from explorer.app.closer_look import CloserLook
+from explorer.app.controls import Control
 from explorer.app.download import Download
 from explorer.app.gallery import Gallery
-from explorer.app.link import Controls, values_of
-from explorer.app.live_plot import LivePlot
-from explorer.app.page import Page, figures_of
-from explorer.app.scheduler import Lane
-from explorer.app.script import call
-from explorer.app.task import Task
-from explorer.app.widgets import html_pane, introduction, menu
-from explorer.app.workspace import Workspace
-from explorer.attacks.evaluate import run_evaluation
+from explorer.app.page import Page, Section
+from explorer.app.places import Charts, Place
+from explorer.app.remedies import warnings
+from explorer.app.sidebar import COUNTS
+from explorer.app.state import between
+from explorer.app.widgets import by_name, column, html_pane, row
+from explorer.app.workspace import ATTACK_CONTROLS, NONE, Workspace
 from explorer.attacks.result import AttackResult, EvaluationResult
-from explorer.attacks.settings import EvaluateSettings
-from explorer.core.journal import journalled
+from explorer.core.rates import Rate
 from explorer.plots import cards, failures
-from explorer.plots.figure_files import Captioned
 from explorer.plots.style import BLUE, GREY
 
 _INTRODUCTION = (
@@ -30,153 +27,116 @@ _INTRODUCTION = (
     "95% intervals. The gallery shows each failure at the smallest budget that broke it. Click one to study it "
     "below and on the other pages."
 )
-# In multiples of the usual budget. Undefended models fall within the first three.
-_BUDGETS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2)
-_COUNTS = {"the first 20": 20, "the first 100": 100, "all": 10**9}
 _ORDERS = {"smallest budget": "budget", "margin": "margin", "class": "class"}
-_ALL_CLASSES = -1
+_ALL, _ALL_CLASSES = "all", -1
 _GALLERY_SIZE = 20
 
 
-class FailuresPage(Page):
+class FailuresSection(Section):
     title = "Failures"
+    sidebar = ATTACK_CONTROLS
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.live: AttackResult | None = None
-        self._evaluated: object = None
-        self._drawn: object = None
-        self.count = menu("Evaluate", _COUNTS, value=20, width=150, sizing_mode=None)
-        self.order = menu("Sort by", _ORDERS)
-        self.label = menu("Class", {"all": _ALL_CLASSES})
-        self.sheet = pmui.Pagination(count=1, size="small", align="center", sibling_count=0, visible=False)
-        self.counted = pmui.RadioButtonGroup(options=["Recorded", "Live"], width=170, size="small", align="center")
-        self.task, self.download = Task(Lane.LONG, "Evaluating"), Download()
-        self.curve = LivePlot(failures.accuracy_curves({GREY: None, BLUE: None}))
-        self.confusions = pn.pane.HoloViews(linked_axes=False, sizing_mode="stretch_width")
-        self.key, self.notes = html_pane(align="center"), html_pane()
-        self.summary = html_pane(visible=False)
-        self.gallery = Gallery(sizing_mode="stretch_width", margin=(0, 10))
-        self.closer_look = CloserLook(workspace)
-        wide = {"sizing_mode": "stretch_width"}
-        self.layout = pn.Column(
-            introduction(_INTRODUCTION),
-            pn.Row(self.key, self.counted, **wide),
-            pn.Row(self.curve, self.summary, self.confusions, **wide),
-            self.task,
-            pn.Row(self.count, self.order, self.label, self.sheet, self.download, **wide),
-            self.download.task,
-            self.gallery,
-            self.notes,
+        controls, self.evaluating = self.controls, self.status(workspace.evaluating)
+        self.count = controls.shared().menu("count", "Evaluate", COUNTS, width=140)
+        self.order, self.label = (
+            controls.menu("order", "Sort by", _ORDERS),
+            controls.menu("class", "Class", {_ALL: _ALL_CLASSES}),
+        )
+        self.sheet = Control(
+            controls, "sheet", pmui.Pagination(count=1, size="small", align="center", sibling_count=0, visible=False), 0
+        )
+        self.counted = controls.buttons("counted", ["Recorded", "Live"], 170)
+        self.curve, self.confusions = Charts(live=True, least=330), Charts(least=330)
+        self.rates, self.notes, self.summary = html_pane(align="center"), html_pane(), html_pane()
+        self.gallery, self.download = Place(Gallery(self._clicked)), Download(self)
+        self.closer_look, dims = CloserLook(self), self.evaluating.dims
+        self.layout = column(
+            dims(row(self.rates, self.counted), row(self.curve, self.summary, self.confusions)),
+            self.evaluating.line,
+            row(self.count, self.order, self.label, self.sheet, self.download.prepare, self.download.fetch),
+            self.download.lines,
+            dims(self.gallery, self.notes),
             self.closer_look,
-            **wide,
         )
-        for widget in (self.count, self.order, self.label, self.sheet, self.counted):
-            widget.param.watch(self.refresh, "value")
-        self.gallery.param.watch(self._chosen, "selected")
-        # Also while the page is off screen, where nobody would see the outcome.
-        workspace.param.watch(lambda _: self.task.stop(), "subject")
-        workspace.param.watch(self.refresh, ["subject", "attack"])
 
-    def controls(self) -> Controls:
-        return values_of(count=self.count, order=self.order, counted=self.counted, attribution=self.closer_look.method)
+    def _clicked(self, index: int) -> None:
+        if not self.workspace.evaluating.is_stale:
+            self.workspace.state.choose("image", index)
+            self.workspace.state.choose("failure", True)
+            self.workspace.redraw()
 
-    def code(self) -> list[str]:
-        workspace, lines = self.workspace, code.attack_lines(self.workspace)
-        lines.append("landscape = ex.loss_landscape(model, adv)")
-        lines.append(
-            f"maps = {call('attributions', code.MODEL, code.ADVERSARIAL, method=self.closer_look.method.value)}"
-        )
-        if self._recorded() is not None:
-            lines.append(f"recorded = {catalog.recorded_source(self._recorded_name())}")
-        if self.live is not None:
-            if self.live is not workspace.pinned:
-                lines.append(f"whole = {code.whole_set_source(workspace, self.live)}")
-            lines.append(f"whole.failures.sorted_by({self.order.value!r})")
-        return lines
-
-    def figures(self) -> list[Captioned]:
-        return figures_of(self._recorded(), self.live)
-
-    def draw(self) -> None:
-        workspace = self.workspace
-        wanted = workspace.subject, workspace.view.norm, self.count.value
-        if wanted != self._evaluated:
-            self._evaluated = wanted
-            self._evaluate()
-        recorded = self._recorded()
-        self.counted.visible = recorded is not None and self.live is not None
-        counted = self.live if recorded is None or self.counted.value == "Live" else recorded
-        if (self.live, recorded, counted) != self._drawn:
-            self._drawn = self.live, recorded, counted
-            self._draw_plots(recorded, counted)
-        self._draw_gallery()
-        self.closer_look.draw()
-
-    def _recorded(self) -> EvaluationResult | None:
-        name = self._recorded_name()
-        return cast(EvaluationResult, catalog.recorded(name)) if name in catalog.recorded_names() else None
-
-    def _recorded_name(self) -> str:
-        return f"evaluate-{self.workspace.view.model}-{self.workspace.view.norm}"
-
-    def _evaluate(self) -> None:
-        subject, norm = self.workspace.subject, self.workspace.view.norm
-        self.task.stop()
-        self.live = self.workspace.given_attack
-        self.download.offer(subject, self.live)
-        self.count.disabled = self.live is not None
-        if subject is not None and self.live is None:
-            budgets = [share * subject.usual_budget(norm) for share in _BUDGETS]
-            run = run_evaluation(
-                subject.model, subject.images[: self.count.value], budgets, EvaluateSettings(norm=norm)
-            )
-            run = journalled(run, catalog.kept_run("evaluation", budgets), budgets)
-            self.task.start(run, self._show, on_partial=self._show)
-
-    def _show(self, result: AttackResult) -> None:
-        if self.live is None or len(result) != len(self.live):
-            self.live = result
-            self.download.offer(self.workspace.subject, result)
-            self.refresh()
-
-    def _draw_plots(self, recorded: EvaluationResult | None, counted: AttackResult | None) -> None:
-        live = self.live if isinstance(self.live, EvaluationResult) else None
-        self.curve.draw(failures.accuracy_curves({GREY: recorded, BLUE: live}))
-        self.confusions.object = None if counted is None else failures.confusions(counted)
-        entries = [] if recorded is None else [(f"Recorded: {len(recorded):,} CIFAR-10 test images", GREY)]
-        if live is not None:
-            entries.append((f"Live: {len(live):,} images of {self.workspace.view.images}", BLUE))
-        self.key.object = cards.legend(entries)
+    def draw(self) -> list[Answer]:
+        workspace, state, task = self.workspace, self.workspace.state, self.workspace.evaluating
+        self.count.read()
+        self.count.widget.disabled = workspace.given_result is not None
+        live = task.follow(workspace.evaluation(), workspace.loading)
+        name = f"evaluate-{state['model']}-{state['norm']}"
+        records = [catalog.recorded(name)] if name in catalog.recorded_names() and state["defence"] == NONE else []
+        recorded = records[0].value if records else None
+        self.counted.widget.visible = recorded is not None and live is not None
+        counted = live if self.counted.read() == "Live" or recorded is None else recorded
         # One attack at one budget has no curve, so its summary takes that place.
-        single = self.live if live is None else None
+        single = live if live is not None and not isinstance(live, EvaluationResult) else None
+        curves = {GREY: recorded, BLUE: None if single else live}
+        self.curve.draw(failures.accuracy_curves, curves)
+        self.curve.widget.visible = single is None
         self.summary.param.update(object="" if single is None else cards.summary(single), visible=single is not None)
-        self.curve.set_visible(single is None)
-        notes = "" if live is None else "".join(map(cards.paragraph, live.notes)) + cards.warnings(live.warnings)
-        self.notes.object = notes + (
-            "" if recorded is None else cards.warnings(recorded.warnings) + cards.command(recorded.command)
-        )
+        self.confusions.draw(failures.confusions, counted)
+        self._draw_text(recorded, curves[BLUE])
+        self._draw_gallery(live)
+        self.download.draw()
+        return [*records, *task.shown(), *self.closer_look.draw()]
 
-    def _draw_gallery(self) -> None:
-        if self.live is None:
-            self.gallery.markup = ""
-            return
-        found = self.live.failures
-        fallen = len(found)
-        labels = {"all": _ALL_CLASSES} | {found.classes[each]: each for each in found.labels.unique().tolist()}
-        label = self.label.value if self.label.value in labels.values() else _ALL_CLASSES
-        self.label.param.update(options=labels, value=label)
-        found = (found if label == _ALL_CLASSES else found.of_class(label)).sorted_by(self.order.value)
-        sheets = max(1, -(-len(found) // _GALLERY_SIZE))
-        sheet = min(self.sheet.value or 0, sheets - 1)
-        self.sheet.param.update(count=sheets, visible=sheets > 1, value=sheet)
-        first = sheet * _GALLERY_SIZE
-        missed = int(self.live.already_wrong.sum())
-        self.gallery.markup = cards.gallery(found[first : first + _GALLERY_SIZE]) + cards.paragraph(
-            f"{fallen} of {len(self.live)} images fall. Wrong from the start: {missed}.",
-            "muted",
-        )
+    def _draw_text(self, recorded: EvaluationResult | None, live: EvaluationResult | None) -> None:
+        eps, answer, entries, notes = self.workspace.eps, self.workspace.evaluating.answer, [], ""
+        if live is not None and answer is not None:
+            images = getattr(answer.call, "arguments", [answer.call])[-1].title
+            about = f"{answer.mark}, after {len(live):,} of {images}" if answer.mark else f"Live: {images}"
+            entries.append((f"{about}. {_accuracy(live, eps)}", BLUE))
+            notes = "".join(map(cards.paragraph, live.notes)) + warnings(live.warnings)
+        if recorded is not None:
+            entries.append((f"Recorded: {len(recorded):,} CIFAR-10 test images. {_accuracy(recorded, eps)}", GREY))
+            notes += warnings(recorded.warnings) + cards.command(recorded.command)
+        self.rates.object, self.notes.object = "".join(cards.legend([each]) for each in entries), notes
 
-    def _chosen(self, event: Any) -> None:
-        if self.live is not None and 0 <= event.new < len(self.live):
-            self.workspace.pin(self.live, event.new)
+    def _draw_gallery(self, live: AttackResult | None) -> None:
+        task, order, state = self.workspace.evaluating, self.order.read(), self.workspace.state
+        self.gallery.widget.selected = state["image"] if self.workspace.is_pinned else -1
+        # A link's class or sheet may lie in the part that is still to come.
+        is_awaited = task.is_running and {self.label.key, self.sheet.key} & state.asked.keys()
+        if live is not None and not task.is_stale and not is_awaited:
+            present = {each: index for each, index in by_name(live.classes, [_ALL]).items() if index in live.labels}
+            label = self.label.read({_ALL: _ALL_CLASSES} | present, basis=live.classes)
+            sheets = math.ceil(len(_failures(live, label, order)) / _GALLERY_SIZE)
+            allowed = between(0, max(0, sheets - 1), int)
+            self.sheet.settle(allowed, basis=(task.call, label, order), count=sheets, visible=sheets > 1)
+        self.sheet.widget.visible &= live is not None
+        self.gallery.draw(_gallery, live, self.label.value, order, self.sheet.value)
+
+
+def _accuracy(result: EvaluationResult, eps: float) -> str:
+    """At the sidebar's budget. A result that was made elsewhere may lack that, and then gives its nearest."""
+    nearest = min([0, *result.budgets] if eps == 0 else result.budgets, key=lambda each: abs(each - eps))
+    budget = budgets.describe_budget(result.settings["norm"], nearest)
+    clean = Rate.of(~result.already_wrong)
+    return f"Robust {result.rate_name} at {budget}: {result.rate_at(nearest)}. Clean: {clean.brief}."
+
+
+def _failures(result: AttackResult, label: int, order: str) -> AttackResult:
+    found = result.failures
+    return found[(found.labels == label) | (label == _ALL_CLASSES)].sorted_by(order)
+
+
+def _gallery(result: AttackResult, label: int, order: str, sheet: int) -> str:
+    found, eps = _failures(result, label, order), result.settings["eps"]
+    budget = budgets.describe_budget(result.settings["norm"], max(eps) if isinstance(eps, list) else eps)
+    text = f"{len(result.failures)} of {len(result)} images fall at {budget}, the largest budget tried."
+    of_class = "" if label == _ALL_CLASSES else f" Of those, in this class: {len(found)}."
+    return cards.gallery(found[sheet * _GALLERY_SIZE : (sheet + 1) * _GALLERY_SIZE]) + cards.paragraph(
+        f"{text}{of_class} Wrong from the start: {int(result.already_wrong.sum())}.", "muted"
+    )
+
+
+FAILURES = Page("Failures", _INTRODUCTION, [FailuresSection])

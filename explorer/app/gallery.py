@@ -1,5 +1,6 @@
 """Numbered buttons, of which a click chooses one: the gallery of failures, or a search's edges."""
 
+from collections.abc import Callable
 from typing import Any
 
 import param
@@ -15,8 +16,9 @@ class Gallery(JSComponent):
     _esm = "gallery.js"
     _stylesheets = [STYLESHEET]  # noqa: RUF012
 
+    def __init__(self, on_click: Callable[[int], None]) -> None:
+        super().__init__(sizing_mode="stretch_width", margin=(0, 10))
+        self._on_click = on_click
+
     def _handle_msg(self, index: Any) -> None:
-        # Also on the image that is selected already, which may be showing another attack.
-        with param.discard_events(self):
-            self.selected = -1
-        self.selected = int(index)
+        self._on_click(int(index))

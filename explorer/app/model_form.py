@@ -1,95 +1,104 @@
 """The form for a model that the menu does not list: a library's by name, a saved one, or weights for either."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import panel as pn
-import panel_material_ui as pmui
-
-from explorer.app import catalog, uploads
+from explorer.app import catalog
+from explorer.app.call import Answer, Call, Upload
+from explorer.app.page import Section
 from explorer.app.scheduler import Lane
-from explorer.app.script import call
-from explorer.app.task import Task, in_one_step
-from explorer.app.widgets import html_pane, row, upload_button
+from explorer.app.task import Phase
+from explorer.app.widgets import button, column, html_pane, row, upload_button
 from explorer.app.workspace import Workspace
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
-from explorer.models.load import load_model
 from explorer.plots import cards
 
 _HOW_TO = "Name a model, upload a saved one, or do both to put a state dict into that architecture."
+_FIELDS = {"mean": "Mean", "std": "Std", "size": "Size", "classes": "Classes, with commas"}
 
 
-@dataclass(frozen=True)
-class _Request:
-    name: str
-    file: uploads.Upload | None
-    options: dict[str, Any]
+class ModelForm(Section):
+    title = "form"
 
-
-class ModelForm(pn.viewable.Viewer):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self.workspace = workspace
-        look = {"size": "small", "sizing_mode": "stretch_width", "margin": (5, 10)}
-        self.name_field = pmui.TextInput(label="Name", placeholder="timm/…, torchvision/…, hf/…", **look)
-        self.upload = upload_button("Upload weights", sizing_mode="stretch_width")
-        labels = {"mean": "Mean", "std": "Std", "size": "Size", "classes": "Classes, with commas"}
-        self.fields = {name: pmui.TextInput(label=label, **look) for name, label in labels.items()}
-        self.task, self.note = Task(Lane.DOWNLOADING, "Opening"), html_pane(cards.paragraph(_HOW_TO, "muted"))
-        self.layout = pn.Column(
+        super().__init__(workspace)
+        self.name = self.controls.field("name", "Name", placeholder="timm/…, torchvision/…, hf/…")
+        self.fields = {name: self.controls.field(name, label) for name, label in _FIELDS.items()}
+        self.opening, self.note = self.work(Lane.DOWNLOADING, "Opening"), html_pane()
+        self.opening.is_on_show, self.opening.task.on_answer = False, partial(_opened, workspace, self.controls.keys)
+        self.remove = button("Remove the file", partial(self.take, []), outlined=True, sizing_mode="stretch_width")
+        self.layout = column(
             self.note,
-            self.name_field,
-            self.upload,
+            self.name,
+            upload_button("Upload weights", self.take, sizing_mode="stretch_width"),
+            self.remove,
             row(self.fields["mean"], self.fields["std"]),
             self.fields["size"],
             self.fields["classes"],
-            pmui.Button(label="Open the model", on_click=self.open, **look),
-            self.task,
-            sizing_mode="stretch_width",
+            row(self.opening.starter("Open the model", size="small"), button("Close", self._close, outlined=True)),
+            self.opening.line,
         )
-        self.upload.param.watch(self._uploaded, "value")
-        self.name_field.param.watch(self.open, "enter_pressed")
+        self.name.widget.param.watch(lambda _: self.opening.start(), "enter_pressed")
 
-    def __panel__(self) -> pn.Column:
-        return self.layout
+    def take(self, files: list[Upload]) -> None:
+        self.workspace.files["weights"] = next(iter(files), None)
+        self.workspace.redraw()
 
-    def _uploaded(self, _: Any) -> None:
-        if self.upload.value:
-            self.note.object = cards.paragraph(f"Weights: {self.upload.filename}", "muted")
+    def _close(self) -> None:
+        _clear(self.workspace, self.controls.keys)
+        self.opening.task.reset()
+        self.workspace.redraw()
 
-    def open(self, *_: Any) -> None:
-        options: dict[str, Any] = {name: each.value.strip() for name, each in self.fields.items() if each.value.strip()}
+    def draw(self) -> list[Answer]:
+        file, task = self.workspace.files.get("weights"), self.opening.task
+        self.note.object = cards.paragraph(_HOW_TO if file is None else f"Weights: {file.name}", "muted")
+        self.remove.visible = file is not None
+        try:
+            task.offer(self._call(file))
+        except InputError as error:
+            task.offer(None, str(error))
+        if task.phase is Phase.FAILED and task.call not in (None, task.wanted):
+            task.reset()
+        return []
+
+    def _call(self, file: Upload | None) -> Call:
+        workspace, shelf, name = self.workspace, self.workspace.shelf, self.name.read()
+        options: dict[str, Any] = {key: text for key, each in self.fields.items() if (text := each.read())}
         if "classes" in options:
             # As a list: load_model would take text for a path.
             options["classes"] = [each.strip() for each in options["classes"].split(",") if each.strip()]
-        # Enter arrives before the value does.
-        name = (self.name_field.value_input or "").strip()
-        is_bare = name and "/" not in name and name not in self.workspace.model_names()
-        file = (self.upload.filename, self.upload.value) if self.upload.value else None
-        request = _Request(f"timm/{name}" if is_bare else name, file, options)
-        self.task.start(in_one_step(lambda: self._load(request)), lambda model: self._opened(request, model))
-
-    def _load(self, request: _Request) -> Classifier:
-        workspace, name = self.workspace, request.name
-        if not name and request.file is None:
+        if not name and file is None:
             raise InputError(_HOW_TO)
-        if name and name not in workspace.own_models:
+        if name and name not in shelf.model_names():
+            name = name if "/" in name else f"timm/{name}"
             catalog.check_name(name, is_local=workspace.visitor.is_local)
-        if request.file is None:
-            model = workspace.open_model(name)
-        else:
-            model = uploads.open_model(
-                request.file, workspace.own_models.get(name, name or None), workspace.view.device
-            )
-        return uploads.checked_size(load_model(model, **request.options))
+        device = shelf.device_option(workspace.state["device"])
+        source = shelf.models.get(name, name) or file
+        model = Call("load_model", source, weights=file if name else None, device=device, **options)
+        shape = [3, 224, 224] if workspace.subject is None else list(workspace.subject.images.images.shape[1:])
+        return Call(_tried, model.called(title=name or (file.name if file else "")), shape)
 
-    def _opened(self, request: _Request, model: Classifier) -> None:
-        name, file = request.name, request.file and request.file[0]
-        if file or request.options:
-            source = self.workspace.model_source(name) if name in self.workspace.own_models else name or file
-            recipe = call("load_model", source, weights=file if name else None, **request.options)
-            name = self.workspace.add_model("opened", model.name, model, recipe).name
-        self.note.object = cards.paragraph(_HOW_TO, "muted")
-        self.upload.clear()
-        self.workspace.choose_model(name, model.spec)
+
+def _tried(model: Classifier, shape: list[int]) -> Classifier:
+    """Only a pass shows that the class names, the mean and the size fit, while the form is still there to mend them."""
+    model.runner([model.spec.channels or shape[0], *(model.spec.size or shape[1:])])
+    return model
+
+
+def _opened(workspace: Workspace, keys: list[str], answer: Answer) -> None:
+    assert isinstance(answer.call, Call)
+    call, shelf = answer.call.arguments[0], workspace.shelf
+    name = call.title
+    if call.options.keys() - {"device"} or isinstance(call.arguments[0], Upload):
+        name = shelf.add_model("opened", answer.value.name, call, answer.value)
+    elif name not in (*shelf.model_names(), *shelf.library_models):
+        shelf.library_models.append(name)
+    workspace.state.choose("model", name)
+    _clear(workspace, keys)
+
+
+def _clear(workspace: Workspace, keys: list[str]) -> None:
+    workspace.files.pop("weights", None)
+    for key in ("form", *keys):
+        workspace.state.forget(key)

@@ -1,76 +1,69 @@
 """What the pages have in common."""
 
 from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
 import panel as pn
 
-from explorer.app.link import Controls
+from explorer.app.call import Answer
+from explorer.app.controls import Controls
+from explorer.app.scheduler import Lane
+from explorer.app.status import Status
+from explorer.app.task import Task
 from explorer.app.workspace import Workspace
 from explorer.core.result import Result
 from explorer.plots.dispatch import captioned
 from explorer.plots.figure_files import Captioned
 
 
-class Page(pn.viewable.Viewer):
-    """Built when it is first opened. It draws only while it is on screen, and catches up on return."""
+class Section:
+    """What is on screen below the tabs. It is built afresh each time, so all that lasts is in the workspace."""
 
-    title: str
+    title: ClassVar[str]
+    sidebar: ClassVar[Sequence[str]] = ()
+    """The attack's controls that it heeds. The others are hidden."""
     layout: pn.Column
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self.workspace = workspace
-        self._on_screen, self._outdated = False, True
+        self.controls = Controls(workspace.state, f"{self.title}.", workspace.redraw)
+        self.statuses: list[Status] = []
+        self.answers: list[Answer] = []
+        """What the last drawing showed."""
 
-    def __panel__(self) -> pn.Column:
-        return self.layout
+    def status(self, task: Task) -> Status:
+        self.statuses.append(Status(task, self.workspace.redraw))
+        return self.statuses[-1]
 
-    def set_on_screen(self, on_screen: bool) -> None:
-        self._on_screen = on_screen
-        if self._outdated:
-            self.refresh()
+    def work(self, lane: Lane, activity: str) -> Status:
+        """The status of a task that is this section's own."""
+        return self.status(self.workspace.tasks.get(f"{self.title}: {activity}", lane, activity))
 
-    def refresh(self, *_: object) -> None:
-        self._outdated = not self._on_screen
-        if self._on_screen:
-            self.draw()
+    def refresh(self) -> None:
+        self.answers = self.draw()
+        for each in self.statuses:
+            each.draw()
 
-    def draw(self) -> None:
+    def draw(self) -> list[Answer]:
+        """Map the state to calls, draw what answers them, and return those answers. It runs after every change."""
         raise NotImplementedError
 
-    def controls(self) -> Controls:
-        """What a link must hold, besides the sidebar, to restore this page."""
-        return {}
-
-    def code(self) -> list[str]:
-        """Lines of Python that compute what is on screen."""
-        raise NotImplementedError
+    def unlinkable(self) -> list[str]:
+        """What is on screen that only this visitor has, and that no control names."""
+        return []
 
     def figures(self) -> list[Captioned]:
-        raise NotImplementedError
+        return [figure_of(each) for each in self.answers if isinstance(each.value, Result)]
 
 
-def figures_of(*results: Result | None) -> list[Captioned]:
-    return [captioned(each) for each in results if each is not None]
+class Page(NamedTuple):
+    title: str
+    introduction: str
+    sections: Sequence[type[Section]]
 
 
-class PageSwitch(pn.viewable.Viewer):
-    """Shows one of some pages, and builds each when it is first asked for."""
-
-    def __init__(self, workspace: Workspace, kinds: Sequence[type[Page]]) -> None:
-        super().__init__()
-        self.workspace, self.kinds = workspace, {each.title: each for each in kinds}
-        self.pages: dict[str, Page] = {}
-        self._content = pn.Column(sizing_mode="stretch_width")
-
-    def __panel__(self) -> pn.Column:
-        return self._content
-
-    def open(self, title: str | None) -> None:
-        """With None, no page is on screen."""
-        if title is not None and title not in self.pages:
-            self.pages[title] = self.kinds[title](self.workspace)
-        for each, page in self.pages.items():
-            page.set_on_screen(each == title)
-        if title is not None and self._content.objects != [self.pages[title].layout]:
-            self._content[:] = [self.pages[title].layout]
+def figure_of(answer: Answer, figure: Captioned | None = None) -> Captioned:
+    """Under a caption that says what it answers, and whether it is to be trusted."""
+    caption, drawn = figure or captioned(answer.value)
+    lines = [f"{answer.mark}: {caption}" if answer.mark else caption, answer.call.caption]
+    return Captioned("\n".join(filter(None, lines)), drawn)

@@ -42,7 +42,7 @@ class Job:
     """The callbacks run on a worker's thread."""
 
     run: Run[Any]
-    on_progress: Callable[[Progress[Any]], None]
+    on_progress: Callable[[Progress], None]
     on_result: Callable[[Any], None]
     on_error: Callable[[str], None]
     visitor: object = None
@@ -65,7 +65,7 @@ class Job:
             self.on_error(str(error))
         except (MemoryError, torch.OutOfMemoryError):
             self.on_error("There is not enough memory for this. Try a smaller model or fewer images.")
-        except Exception as error:
+        except BaseException as error:  # A user's code may call sys.exit, and the lane serves everybody.
             if isinstance(error, OSError) and error.errno == errno.ENOSPC:
                 self.on_error("The server's disk is full.")
                 return False
@@ -126,7 +126,7 @@ class Scheduler:
                     self._changed.wait_for(lambda: job.cancelled or not any(ahead), _PATIENCE_SECONDS)
                 if not (unfinished := job.advance()) or time.monotonic() >= end:
                     return unfinished
-        except Exception:
+        except BaseException:
             _log.exception("A job could not report back.")
             return False
 

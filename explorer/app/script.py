@@ -1,45 +1,77 @@
-"""Python source for "Copy as Python". Names from users enter it only as literals."""
+"""Calls as Python source, for "Copy as Python". Names from users enter it only as literals."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+import inspect
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
-from explorer.core.options import Settings
-
-# What the other defaults can depend on.
-_LEADING = ("method", "norm", "eps", "rule", "preset", "sigma", "n")
+from explorer.app.call import Answer, Call, Expression, Given, Part, Upload
+from explorer.core.progress import outcome
 
 
-class Source(str):
-    """Text that is code already, and not a value to quote."""
+def script(answers: Iterable[Answer]) -> str:
+    writer = _Writer()
+    for answer in answers:
+        written = writer.write(answer.call)
+        writer.lines += [] if answer.call.variable else [written]
+        if answer.mark:
+            writer.lines.append(f"# On the page, {answer.call.variable or 'this'} is marked: {answer.mark}.")
+    imports = [f"from {module} import {name}" for module, name in sorted(writer.imports)]
+    return "\n".join(["import explorer as ex", *imports, "", *writer.lines]) + "\n"
 
 
-MODEL = Source("model")
+def source(expression: Expression) -> str:
+    """For one whose inputs have no lines of their own."""
+    return _Writer().write(expression)
 
 
-def call(function: str, *arguments: Any, **options: Any) -> Source:
-    """A call of one of the library's functions. Options that are None are left out."""
-    named = (f"{name}={literal(value)}" for name, value in options.items() if value is not None)
-    return Source(f"ex.{function}({', '.join([*map(literal, arguments), *named])})")
+class _Writer:
+    """An expression with a variable gets a line of its own, once, before the first line that needs it."""
 
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.imports: set[tuple[str, str]] = set()
+        self._variables: dict[Expression, str] = {}
+        self._uses = Counter[str]()
 
-def literal(value: Any) -> str:
-    if isinstance(value, Source):
-        return value
-    if isinstance(value, list):
-        return f"[{', '.join(map(literal, value))}]"
-    if isinstance(value, float) and len(repr(value)) > 8 and float(levels := f"{255 * value:.4g}") / 255 == value:
-        return f"{levels} / 255"
-    return repr(value)
+    def write(self, value: Any) -> str:
+        match value:
+            case Expression():
+                return self._variables.get(value) or self._define(value)
+            case Upload():
+                return repr(value.name)
+            case list():
+                return f"[{', '.join(map(self.write, value))}]"
+            case dict():
+                return "{" + ", ".join(f"{name!r}: {self.write(each)}" for name, each in value.items()) + "}"
+            case float() if len(repr(value)) > 8 and float(levels := f"{255 * value:.4g}") / 255 == value:
+                return f"{levels} / 255"
+        if callable(value):
+            self.imports.add((value.__module__, value.__name__))
+            return str(value.__name__)
+        return repr(value)
 
+    def _define(self, expression: Expression) -> str:
+        text = self._spell(expression)
+        if not (name := expression.variable):
+            return text
+        self._uses[name] += 1
+        name = self._variables[expression] = name if self._uses[name] == 1 else f"{name}_{self._uses[name]}"
+        self.lines.append(f"{name} = {text}")
+        return name
 
-def options_of(kind: type[Settings], settings: Settings | Mapping[str, Any]) -> dict[str, Any]:
-    """The few options that make these settings."""
-    given = asdict(settings) if isinstance(settings, Settings) else settings
-    leading = {name: given[name] for name in _LEADING if name in kind.options()}
-    usual = asdict(kind.of(**leading))
-    return leading | {name: given[name] for name, value in usual.items() if given[name] != value}
-
-
-def script(lines: Iterable[str]) -> str:
-    return "\n".join(["import explorer as ex", "", *lines]) + "\n"
+    def _spell(self, expression: Expression) -> str:
+        match expression:
+            case Given(source=text):
+                return text
+            case Part(whole=whole, which=str(name)):
+                return f"{self.write(whole)}.{name}"
+            case Part(whole=whole, which=slice() as rows):
+                return f"{self.write(whole)}[{rows.start or ''}:{rows.stop}{f':{rows.step}' if rows.step else ''}]"
+            case Part(whole=whole, which=row):
+                return f"{self.write(whole)}[{row}]"
+            case Call(function=function, arguments=arguments, options=options):
+                given = [*map(self.write, arguments), *(f"{name}={self.write(each)}" for name, each in options.items())]
+                text = f"{f'ex.{function}' if isinstance(function, str) else self.write(function)}({', '.join(given)})"
+                return f"{self.write(outcome)}({text})" if inspect.isgeneratorfunction(function) else text
+        raise TypeError(type(expression))

@@ -4,6 +4,7 @@ import argparse
 import gc
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,13 +13,13 @@ from bokeh.util.token import get_session_id
 from panel.io.state import set_curdoc
 from tornado.web import HTTPError
 
-from explorer.app.access import REFUSAL, is_allowed, is_direct, refusal
+from explorer.app.access import REFUSAL, is_allowed, is_direct, is_local, refusal
 from explorer.app.visitor import current_visitor
 from explorer.core.errors import InputError
 from explorer.core.flags import IMAGE_FLAGS, MODEL_FLAGS, add_launch_flags, take
 
 if TYPE_CHECKING:
-    from explorer.app.dashboard import Dashboard
+    from explorer.app.shelf import Own
 
 
 class Hooks:
@@ -33,7 +34,7 @@ class Hooks:
         Hooks._server = server_context
         _unshadow_the_users_modules()
         try:
-            _new_dashboard(self.arguments).workspace.wait()
+            _launched_with(self.arguments)
         except InputError as error:
             raise SystemExit(f"explorer serve: {error}") from None
         # Walking torch's and Bokeh's objects would stall every page during each full collection.
@@ -67,7 +68,9 @@ def open_page() -> None:
         return
     from explorer.app.dashboard import page_for_visitor
 
-    page_for_visitor(lambda: _new_dashboard(tuple(sys.argv[1:]))).servable()
+    own, sources = _launched_with(tuple(sys.argv[1:]))
+    # The server's paths are for its own machine to see.
+    page_for_visitor(replace(own, **sources) if is_local() else own).servable()
 
 
 def _unshadow_the_users_modules() -> None:
@@ -76,22 +79,12 @@ def _unshadow_the_users_modules() -> None:
     sys.path[:] = [each for each in sys.path if each != package]
 
 
-def _new_dashboard(arguments: tuple[str, ...]) -> "Dashboard":
-    from explorer.app.dashboard import Dashboard
-
-    model, images, sources = _launched_with(arguments)
-    dashboard = Dashboard(model, images)
-    # The server's paths are for its own machine to see.
-    if dashboard.workspace.visitor.is_local:
-        dashboard.workspace.sources |= sources
-    return dashboard
-
-
 @cache
-def _launched_with(arguments: tuple[str, ...]) -> tuple[Any, Any, dict[str, Any]]:
+def _launched_with(arguments: tuple[str, ...]) -> tuple["Own", dict[str, Any]]:
     """The model and images that the words after --args name, and the Python that opens them."""
-    from explorer.app.script import MODEL, call
-    from explorer.app.workspace import YOUR_IMAGES, YOUR_MODEL
+    from explorer.app.call import Call
+    from explorer.app.dashboard import Dashboard
+    from explorer.app.script import source
     from explorer.data.load import load_images
     from explorer.models.load import load_model
     from explorer.results import load_result
@@ -104,13 +97,18 @@ def _launched_with(arguments: tuple[str, ...]) -> tuple[Any, Any, dict[str, Any]
         if options and name not in given:
             raise InputError(f"--{next(iter(options))} needs --{name}.")
     images: Any = None
-    model, sources = None, {}
+    model, model_call, sources = None, None, {}
     if "model" in given:
-        model = load_model(given["model"], **model_options)
-        sources[YOUR_MODEL] = call("load_model", given["model"], **model_options)
+        model, model_call = (
+            load_model(given["model"], **model_options),
+            Call("load_model", given["model"], **model_options),
+        )
+        sources["model_source"] = source(model_call)
     if given.get("images", "").endswith(".safetensors"):
         images = load_result(given["images"])
     elif "images" in given:
         images = load_images(given["images"], model=model, **image_options)
-        sources[YOUR_IMAGES] = call("load_images", given["images"], model=MODEL, **image_options)
-    return model, images, sources
+        sources["images_source"] = source(Call("load_images", given["images"], model=model_call, **image_options))
+    workspace = Dashboard(model, images).workspace
+    workspace.tasks.wait()
+    return workspace.shelf.own, sources

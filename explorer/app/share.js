@@ -2,6 +2,12 @@ function save(name, href) {
   Object.assign(document.createElement("a"), { download: name, href }).click()
 }
 
+function blobOf(base64) {
+  const text = atob(base64)
+  const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at))
+  return URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }))
+}
+
 // The text is shown as well, since browsers open the clipboard only to localhost and HTTPS.
 async function copy(text) {
   const dialog = document.body.appendChild(document.createElement("dialog"))
@@ -20,7 +26,7 @@ export function render({ model }) {
   model.on("msg:custom", async (message) => {
     if (message.link) copy(location.href)
     else if (message.text) copy(message.text)
-    else if (message.html) save(message.name, URL.createObjectURL(new Blob([message.html], { type: "text/html" })))
+    else if (message.base64) save(message.name, blobOf(message.base64))
     else save(message.name, await figureFile(JSON.parse(message.figures), message.format))
   })
 }

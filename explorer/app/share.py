@@ -1,20 +1,23 @@
 """The Share menu: a link, the Python behind the page, the page as one file, and its figures."""
 
+import base64
 import json
 from collections.abc import Callable, Iterator
 from html import escape
 from pathlib import Path
 from typing import Any
 
-import holoviews as hv
 import panel as pn
 import panel_material_ui as pmui
 from panel.custom import JSComponent
 
-from explorer.app.page import Page
+from explorer.app.call import Call
+from explorer.app.page import Section
+from explorer.app.places import figure_in
 from explorer.app.scheduler import Lane
 from explorer.app.script import script
-from explorer.app.task import Task, in_one_step
+from explorer.app.status import STALE, Status
+from explorer.app.workspace import Workspace
 from explorer.plots import cards, figure_files
 from explorer.plots.report import Group, html_report
 
@@ -27,51 +30,69 @@ class Courier(JSComponent):
 
     _esm = figure_files.SCRIPT + Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 
-    def send(self, **message: Any) -> None:
-        self._send_msg(message)
+
+def as_download(name: str, content: bytes) -> dict[str, str]:
+    """For the outbox."""
+    return {"name": name, "base64": base64.b64encode(content).decode()}
 
 
-class Share(pn.viewable.Viewer):
-    def __init__(self, on_screen: Callable[[], Page], *, has_link: bool) -> None:
-        super().__init__()
-        self._on_screen = on_screen
+def send_when_made(workspace: Workspace, title: str, make: Callable[[], dict[str, str]]) -> None:
+    """Make a message for the outbox off the page's thread."""
+    task = workspace.tasks.get("exporting", Lane.LOADING, "Exporting")
+    task.offer(Call(lambda: make()).called(title=title))
+    task.on_answer = lambda answer: workspace.outbox.append(answer.value)
+    task.start()
+    workspace.redraw()
+
+
+class Share:
+    def __init__(self, workspace: Workspace, on_screen: Callable[[], tuple[Section, Any]], *, has_link: bool) -> None:
+        self.workspace, self._on_screen = workspace, on_screen
         items = [{"label": each} for each in (*[_LINK] * has_link, _PYTHON, _HTML, *_FIGURES)]
-        self.menu = pmui.MenuButton(label="Share", items=items, size="small", variant="outlined", align="center")
-        self.menu.on_click(self._chosen)
-        self.courier, self.task = Courier(width=0, height=0, margin=0), Task(Lane.LOADING, "Exporting")
+        menu = pmui.MenuButton(label="Share", items=items, size="small", variant="outlined", align="center")
+        menu.on_click(lambda clicked: self.send(clicked["label"]))
+        self._courier = Courier(width=0, height=0, margin=0)
+        self.status = Status(workspace.tasks.get("exporting", Lane.LOADING, "Exporting"), workspace.redraw)
+        self.status.is_on_show = False
+        self.layout = pn.Row(menu, self._courier, align="center")
 
-    def __panel__(self) -> pn.Row:
-        return pn.Row(self.menu, self.courier, align="center")
+    def draw(self) -> None:
+        self.status.draw()
+        while self.workspace.outbox:
+            self._courier._send_msg(self.workspace.outbox.pop(0))
 
-    def _chosen(self, clicked: Any) -> None:
-        page, send = self._on_screen(), self.courier.send
-        item, name = clicked["label"], page.title.lower()
-        if item == _LINK:
-            send(link=True)
-        elif item == _PYTHON:
-            send(text=script(page.code()))
+    def send(self, item: str) -> None:
+        workspace, (section, body) = self.workspace, self._on_screen()
+        page, code = workspace.state["page"], script(section.answers)
+        self.status.task.reset()
+        if item in (_LINK, _PYTHON):
+            workspace.outbox.append({"link": True} if item == _LINK else {"text": code})
         elif item == _HTML:
-            content = Group([*contents(page.layout), f"<pre>{escape(script(page.code()))}</pre>"])
-            writing = in_one_step(lambda: html_report(f"Robustness explorer: {page.title}", content))
-            self.task.start(writing, lambda html: send(name=f"{name}.html", html=html))
-        elif figures := page.figures():
-            drawing, kind = in_one_step(lambda: json.dumps(figure_files.for_the_browser(figures))), _FIGURES[item]
-            self.task.start(drawing, lambda items: send(name=f"{name}.{kind}", figures=items, format=kind))
+            content, name = Group([*contents(body), f"<pre>{escape(code)}</pre>"]), f"{page.lower()}.html"
+            title = f"Robustness explorer: {page}"
+            send_when_made(workspace, name, lambda: as_download(name, html_report(title, content).encode()))
+        elif figures := section.figures():
+            file = {"name": f"{page.lower()}.{_FIGURES[item]}", "format": _FIGURES[item]}
+            drawn = lambda: file | {"figures": json.dumps(figure_files.for_the_browser(figures))}  # noqa: E731
+            send_when_made(workspace, file["name"], drawn)
         else:
-            self.task.show_error("There is no figure yet.")
+            self.status.task.offer(None, "There is no figure for these settings yet.")
+            self.status.task.start()
+        workspace.redraw()
 
 
 def contents(part: Any) -> Iterator[Any]:
     """What a part of a page shows, as the parts of a report. Of the controls, those with a label state their value."""
     if not part.visible:
         return
-    if isinstance(part, pn.Row | pn.Column):
+    if STALE in part.css_classes:
+        yield cards.paragraph("A result is left out here, as it was out of date when the page was saved.", "warning")
+    elif isinstance(part, pn.Row | pn.Column):
         if inner := [each for child in part for each in contents(child)]:
             yield Group(inner, isinstance(part, pn.Row), part.width)
     elif isinstance(part, pn.pane.HoloViews) and part.object is not None:
-        yield part.object[()] if isinstance(part.object, hv.DynamicMap) else part.object
+        yield figure_in(part)
     elif markup := part.object if isinstance(part, pn.pane.HTML) else getattr(part, "markup", ""):
         yield Group([markup], width=part.width)
     elif isinstance(part, pmui.Select | pmui.IntSlider | pmui.FloatSlider):
-        shown = dict(zip(part.values, part.labels, strict=True)) if isinstance(part, pmui.Select) else {}
-        yield cards.paragraph(f"{part.label}: {shown.get(part.value, part.value)}", "muted")
+        yield cards.paragraph(f"{part.label}: {part.value}", "muted")

@@ -1,158 +1,112 @@
-"""The sidebar: the model, the images, the device and the attack."""
+"""The sidebar: the model, the images, the device and the attack. It settles the choices that all pages share."""
 
-from typing import Any
+from collections.abc import Collection
 
-import panel as pn
-
-from explorer.app import catalog
-from explorer.app.link import Controls, values_of
+from explorer.app import budgets, catalog
+from explorer.app.call import Upload
+from explorer.app.controls import Controls
 from explorer.app.model_form import ModelForm
+from explorer.app.shelf import UPLOADED, YOUR_IMAGES, YOUR_MODEL
+from explorer.app.state import between, one_of
 from explorer.app.uploads import IMAGE_SUFFIXES
-from explorer.app.widgets import menu, option_buttons, option_menu, option_slider, show_value, upload_button
-from explorer.app.workspace import STEPPED_METHODS, UPLOADED, YOUR_IMAGES, Workspace
+from explorer.app.widgets import by_name, choices, column, row, upload_button
+from explorer.app.workspace import ATTACK_CONTROLS, FIRST_COUNT, NONE, STEPPED_METHODS, Workspace
 from explorer.attacks.settings import AttackSettings
-from explorer.core.device import available_devices
-from explorer.core.options import USUAL_BUDGETS, describe_distance
 
-_OTHER_MODEL = "another model…"
-_UNTARGETED = "none"
-_TARGET_RULES = {
-    "any wrong class": _UNTARGETED,
-    "a random class": "random",
-    "the least likely class": "least-likely",
-}
-# The budget slider has the usual budget at this notch, and goes to four times as far.
-_USUAL_NOTCH = 8
+OTHER_MODEL = "another model…"
+COUNTS = {"the first 20": FIRST_COUNT, "the first 100": 100, "all": 10**9}
+_TARGET_RULES = {"any wrong class": NONE, "a random class": "random", "the least likely class": "least-likely"}
 
 
-class Sources(pn.viewable.Viewer):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self.workspace, view = workspace, workspace.view
-        self._named = list(catalog.SUGGESTED_TIMM)
-        own_images = [YOUR_IMAGES] if workspace.own_images is not None else []
-        self.model = menu("Model", self._model_options(), value=view.model)
+class Sources:
+    def __init__(self, workspace: Workspace, controls: Controls) -> None:
+        self.workspace, shelf, own = workspace, workspace.shelf, workspace.shelf.own
+        self.model = controls.menu("model", "Model", self._models(), YOUR_MODEL if own.model else catalog.DEFAULT_MODEL)
+        self.defence = controls.menu("defence", "Defence", [NONE, *own.defences])
+        images = catalog.DEFAULT_IMAGES if own.images is None else YOUR_IMAGES
+        self.images = controls.menu("images", "Images", shelf.image_names(), images)
+        self.device = controls.menu("device", "Device", shelf.devices, own.model and own.model.device.type)
         self.form: ModelForm | None = None
-        self._form_place = pn.Column(sizing_mode="stretch_width")
-        self.images = menu("Images", [*own_images, *catalog.SHOWN_IMAGES], value=view.images)
-        self.upload = upload_button(
+        self._form_place = column()
+        upload = upload_button(
             "Upload images",
+            self.upload,
             description="Pictures, or a zip, .npz or Parquet file; and perhaps a CSV table of labels.",
             accept=",".join(IMAGE_SUFFIXES),
             multiple=True,
             sizing_mode="stretch_width",
             margin=(2, 10, 8, 10),
         )
-        self.device = menu("Device", available_devices(), value=view.device)
-        self.model.param.watch(self._model_chosen, "value")
-        self.images.param.watch(lambda event: view.param.update(images=event.new), "value")
-        self.device.param.watch(lambda event: view.param.update(device=event.new), "value")
-        self.upload.param.watch(self._uploaded, "value")
-        view.param.watch(self._follow_view, ["model", "images"], onlychanged=False)
-        workspace.param.watch(lambda _: self.model.param.update(options=self._model_options()), "own_models")
+        defences = [self.defence] if own.defences else []
+        self.layout = column(self.model, self._form_place, *defences, self.images, upload, self.device)
 
-    def _model_options(self) -> list[str]:
-        return [*self.workspace.model_names(), *self._named, _OTHER_MODEL]
+    def _models(self) -> list[str]:
+        return [*self.workspace.shelf.model_names(), *self.workspace.shelf.library_models, OTHER_MODEL]
 
-    def __panel__(self) -> pn.Column:
-        return pn.Column(
-            self.model, self._form_place, self.images, self.upload, self.device, sizing_mode="stretch_width"
+    def upload(self, files: list[Upload]) -> None:
+        self.workspace.shelf.add_images(files)
+        self.images.choose(UPLOADED)
+        self.workspace.loading.reset()
+        self.workspace.redraw()
+
+    def draw(self) -> None:
+        state, shelf, before = self.workspace.state, self.workspace.shelf, self.model.value
+        # That entry only opens the form. The menu goes on naming the model whose results are on screen.
+        if self.model.read(self._models()) == OTHER_MODEL:
+            self.model.choose(before)
+            state.choose("form", True)
+        elif self.model.value != before:
+            state.forget("form")
+        model = self.model.read()
+        is_own = model == YOUR_MODEL and shelf.own.images is not None
+        suited = YOUR_IMAGES if is_own else shelf.images_to_suit(model, self.images.value)
+        self.images.read(shelf.image_names(), suited, basis=model)
+        self.defence.read()
+        self.device.read()
+        if state.settle("form", one_of([False, True]), False) != (self.form is not None):
+            self.form = ModelForm(self.workspace) if self.form is None else None
+            self._form_place[:] = [] if self.form is None else [self.form.layout]
+        if self.form is not None:
+            self.form.refresh()
+
+
+class AttackControls:
+    def __init__(self, workspace: Workspace, controls: Controls) -> None:
+        self.workspace, usual = workspace, budgets.USUAL_NOTCH
+        own = {name: name for name in workspace.shelf.own.attacks}
+        self.attack = controls.menu("attack", "Attack", choices(AttackSettings, "method") | own, "pgd")
+        self.norm = controls.buttons("norm", budgets.NORM_LABELS, 42 * len(budgets.NORM_LABELS))
+        self.budget = controls.option(
+            "budget", "Budget ε", AttackSettings, "eps", default=usual, end=4 * usual, step=0.5
         )
-
-    def controls(self) -> Controls:
-        return values_of(model=self.model, images=self.images)
-
-    def offer(self, name: str) -> None:
-        if name not in self.model.options:
-            self._named.append(name)
-            self.model.options = self._model_options()
-
-    def _model_chosen(self, _: Any) -> None:
-        if self.model.value == _OTHER_MODEL:
-            self.form = self.form or ModelForm(self.workspace)
-            self._form_place[:] = [self.form.layout]
-            return
-        self._form_place.clear()
-        if self.model.value != self.workspace.view.model:
-            self.workspace.choose_model(self.model.value)
-
-    def _uploaded(self, _: Any) -> None:
-        if self.upload.value:
-            self.workspace.upload(list(zip(self.upload.filename, self.upload.value, strict=True)))
-
-    def _follow_view(self, *events: Any) -> None:
-        view = self.workspace.view
-        if any(each.name == "model" for each in events):
-            self.offer(view.model)
-            self.model.value = view.model
-        if view.images == UPLOADED and UPLOADED not in self.images.options:
-            self.images.options = [*self.images.options, UPLOADED]
-        self.images.value = view.images
-
-
-class AttackControls(pn.viewable.Viewer):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self.workspace, view = workspace, workspace.view
-        self.method = option_menu(AttackSettings, "method", "Attack")
-        self.norm = option_buttons(AttackSettings, "norm")
-        self.norm.param.update(sizing_mode=None, width=84, margin=(7, 10, 7, 0))
-        self.eps = option_slider(AttackSettings, "eps", "Budget ε", value=_USUAL_NOTCH, end=4 * _USUAL_NOTCH, step=0.5)
-        self.steps = option_slider(AttackSettings, "steps", "Steps", value=view.steps, end=50)
-        self.stride = option_slider(
-            AttackSettings, "step_size", "Step size", value=view.stride, start=0.025, end=1, step=0.025
+        self.steps = controls.option("steps", "Steps", AttackSettings, "steps", default=20, end=50)
+        self.stride = controls.option(
+            "stride", "Step size", AttackSettings, "step_size", default=0.25, start=0.025, end=1, step=0.025
         )
-        self.target = menu("Target", _TARGET_RULES, margin=(12, 10))
-        for widget in (self.method, self.norm, self.eps, self.steps, self.stride, self.target):
-            widget.param.watch(self._changed, "value")
-        workspace.param.watch(self._subject_changed, "subject")
-        self._changed()
+        self.target = controls.menu("target", "Target", _TARGET_RULES)
+        self.attack.widget.min_width = 100
+        self.layout = column(row(self.attack, self.norm), self.budget, self.steps, self.stride, self.target)
+        workspace.state.values = {"image": 0, "failure": False} | workspace.state.values
 
-    def __panel__(self) -> pn.Column:
-        kinds = pn.Row(self.method, self.norm, sizing_mode="stretch_width")
-        return pn.Column(kinds, self.eps, self.steps, self.stride, self.target, sizing_mode="stretch_width")
-
-    def controls(self) -> Controls:
-        return values_of(
-            attack=self.method,
-            norm=self.norm,
-            budget=self.eps,
-            steps=self.steps,
-            stride=self.stride,
-            target=self.target,
-        )
-
-    def offer_target(self, index: int) -> None:
-        """For a link, which names a class before the model is loaded."""
-        self.target.options = _TARGET_RULES | {str(index): index}
-
-    def _changed(self, *_: Any) -> None:
-        norm, subject = self.norm.value, self.workspace.subject
-        usual = USUAL_BUDGETS[norm] if subject is None else subject.usual_budget(norm)
-        eps = usual * self.eps.value / _USUAL_NOTCH
-        self.workspace.view.param.update(
-            method=self.method.value,
-            norm=norm,
-            eps=eps,
-            steps=self.steps.value,
-            stride=self.stride.value,
-            target=None if self.target.value == _UNTARGETED else self.target.value,
-        )
-        show_value(self.eps, describe_distance(norm, eps) if usual == USUAL_BUDGETS[norm] else f"{eps:.3g}")
-        show_value(self.stride, f"{self.stride.value:.3g} ε")
-        self.steps.disabled = self.method.value not in STEPPED_METHODS
-        self.stride.disabled = self.method.value != "pgd"
-
-    def _subject_changed(self, _: Any) -> None:
-        if (subject := self.workspace.subject) is None:
+    def draw(self, heeded: Collection[str]) -> None:
+        workspace, state = self.workspace, self.workspace.state
+        method, norm = self.attack.read(), self.norm.read()
+        for each in (self.budget, self.steps, self.stride):
+            each.read()
+        self.budget.describe(budgets.describe_distance(norm, workspace.eps))
+        self.stride.describe(f"{self.stride.value:.3g} ε")
+        self.steps.widget.disabled = method not in STEPPED_METHODS
+        self.stride.widget.disabled = method != "pgd"
+        self.target.widget.disabled = method in workspace.shelf.own.attacks
+        for name in ATTACK_CONTROLS:
+            getattr(self, name).widget.visible = name in heeded
+        state.settle("count", one_of(COUNTS.values()), FIRST_COUNT)
+        if (subject := workspace.subject) is None:
             return
         classes = subject.model.classes
-        # ImageNet has two cranes, and a menu's entries must differ.
-        repeats = len(set(classes)) < len(classes)
-        options = _TARGET_RULES | {
-            f"{name} ({index})" if repeats else name: index for index, name in enumerate(classes)
-        }
-        target = self.workspace.view.target
-        chosen = target if target in options.values() else _UNTARGETED
-        self.target.param.update(options=options, value=chosen, searchable=len(classes) > 20)
-        self._changed()
+        self.target.read(_TARGET_RULES | by_name(classes, _TARGET_RULES), basis=classes)
+        self.target.widget.searchable = len(classes) > 20
+        state.settle("image", between(0, len(subject.images) - 1, int), 0)
+        is_untouched = all(state[name] == getattr(self, name).default for name in ATTACK_CONTROLS)
+        basis = [workspace.loading.wanted, *(state[name] for name in ATTACK_CONTROLS)]
+        state.settle("failure", one_of([False, True]), is_untouched and workspace.given_result is not None, basis)

@@ -4,14 +4,13 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from explorer.app.script import MODEL, Source, call
+from explorer.app.call import Upload
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
 from explorer.core.options import TABLE_SUFFIXES
@@ -20,10 +19,8 @@ from explorer.data.limits import Limits, check_zip, limited_to
 from explorer.data.load import load_for_fitting, load_images
 from explorer.data.pixels import PICTURE_SUFFIXES
 from explorer.models.load import load_model
-from explorer.smoothing.logs import read_log
+from explorer.results import load_result
 from explorer.smoothing.result import CertificationResult
-
-Upload = tuple[str, bytes]
 
 UPLOAD_BYTES = 500_000_000
 LIMITS = Limits(
@@ -34,23 +31,21 @@ IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, *SET_SUFFIXES, *TABLE_SUFFIXES)
 _LARGEST_SIDE = 2048
 
 
-def open_images(files: Sequence[Upload], model: Classifier, size: Sequence[int]) -> ImageSet:
-    """Pictures or one set, perhaps with a table of labels. `size` serves a model that does not state its own."""
+def is_table(file: Upload) -> bool:
+    return file.name.lower().endswith(TABLE_SUFFIXES)
+
+
+def open_images(files: Sequence[Upload], model: Classifier) -> ImageSet:
+    """Pictures or one set, perhaps with a table of labels."""
     with _on_disk(files) as paths:
         tables = [each for each in paths if each.suffix.lower() in TABLE_SUFFIXES]
         others = [each for each in paths if each not in tables]
         is_set = any(each.suffix.lower() in SET_SUFFIXES for each in others)
+        if len(tables) == 1 and not others:
+            raise InputError("That is a table of labels. Now upload the pictures that it names.")
         if len(tables) > 1 or not others or (is_set and len(others) > 1):
             raise InputError("Choose pictures, or one zip, .npz or Parquet file, with at most one table of labels.")
-        sized = model.but(spec=replace(model.spec, size=model.spec.size or size))
-        return load_images(others[0] if is_set else others, labels=next(iter(tables), None), model=sized)
-
-
-def images_source(files: Sequence[Upload]) -> Source:
-    """The Python that opens the same files, in the visitor's own folder."""
-    table = next((name for name, _ in files if name.lower().endswith(TABLE_SUFFIXES)), None)
-    others = [name for name, _ in files if name != table]
-    return call("load_images", others[0] if len(others) == 1 else others, labels=table, model=MODEL)
+        return load_images(others[0] if is_set else others, labels=next(iter(tables), None), model=model)
 
 
 def open_training_set(file: Upload) -> ImageSet:
@@ -60,14 +55,17 @@ def open_training_set(file: Upload) -> ImageSet:
         return load_for_fitting(path)
 
 
-def open_log(file: Upload) -> CertificationResult:
-    with _on_disk([file]) as (path,):
-        return read_log(path)
+def open_curve(file: Upload) -> CertificationResult:
+    """A published log, or a saved result."""
+    with _on_disk([file]) as (path,), _WeightBudget(file):
+        if not isinstance(result := load_result(path), CertificationResult):
+            raise InputError(f"{path} holds a saved {result.kind} result, which has no certified curve.")
+        return result
 
 
-def open_model(file: Upload, architecture: Classifier | str | None, device: str) -> Classifier:
+def open_model(file: Upload, architecture: Classifier | str | None, device: str | None) -> Classifier:
     """A saved model, or weights for an architecture: a model, or a name that `catalog.check_name` has passed."""
-    with _on_disk([file]) as (path,), _WeightBudget(4 * len(file[1]) + 50_000_000):
+    with _on_disk([file]) as (path,), _WeightBudget(file):
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
             check_zip(path, archive)
         try:
@@ -90,15 +88,15 @@ def checked_size(model: Classifier) -> Classifier:
 @contextmanager
 def _on_disk(files: Sequence[Upload]) -> Iterator[list[Path]]:
     """The files under their own names, in a folder that no message mentions."""
-    if sum(len(content) for _, content in files) > UPLOAD_BYTES:
+    if sum(len(each.content) for each in files) > UPLOAD_BYTES:
         raise InputError(f"An upload can be at most {UPLOAD_BYTES // 10**6} MB.")
     with tempfile.TemporaryDirectory() as scratch, limited_to(LIMITS):
         # Each in a folder of its own, as two may share a name.
-        paths = [Path(scratch, str(place), _plain(name)) for place, (name, _) in enumerate(files)]
+        paths = [Path(scratch, str(place), _plain(each.name)) for place, each in enumerate(files)]
         try:
-            for path, (_, content) in zip(paths, files, strict=True):
+            for path, each in zip(paths, files, strict=True):
                 path.parent.mkdir()
-                path.write_bytes(content)
+                path.write_bytes(each.content)
         except OSError as error:
             raise InputError(f"The server could not store the upload: {error.strerror}.") from error
         try:
@@ -116,11 +114,11 @@ def _plain(name: str) -> str:
 
 
 class _WeightBudget(TorchFunctionMode):
-    """A small file can describe a huge network. This refuses, in its own thread, to make more numbers than given."""
+    """A small file can describe a huge network. This refuses, in its own thread, to make one far larger."""
 
-    def __init__(self, numbers: int) -> None:
+    def __init__(self, file: Upload) -> None:
         super().__init__()
-        self.left = numbers
+        self.left = 4 * len(file.content) + 50_000_000
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

@@ -54,7 +54,7 @@ class Visitor:
             return self._post
         try:
             return asyncio.get_running_loop().call_soon_threadsafe
-        except RuntimeError:  # A script has no loop, so results arrive only in `Task.wait`.
+        except RuntimeError:  # A script has no loop, so results arrive only in `Tasks.wait`.
             return lambda callback: None
 
 

@@ -1,18 +1,18 @@
 """Small building blocks of the pages."""
 
+from collections.abc import Callable, Collection
 from typing import Any
 
 import panel as pn
 import panel_material_ui as pmui
 
+from explorer.app.call import Upload
 from explorer.app.uploads import UPLOAD_BYTES
 from explorer.causal.attributions import METHOD_NAMES
 from explorer.core.options import Settings
 from explorer.plots import cards
 
 _LABELS = {
-    "linf": "L∞",
-    "l2": "L2",
     "pgd": "PGD",
     "fgsm": "FGSM",
     "apgd": "APGD",
@@ -25,53 +25,46 @@ _LABELS = {
 }
 
 
-def html_pane(content: str = "", **options: Any) -> pn.pane.HTML:
-    """For HTML from `plots.cards`, which escapes its text."""
-    options = {"sizing_mode": "stretch_width", "margin": (0, 10), **options}
-    return pn.pane.HTML(content, stylesheets=[cards.STYLESHEET], disable_math=True, **options)
-
-
-def introduction(text: str) -> pn.pane.HTML:
-    return html_pane(cards.paragraph(text, "muted"), margin=(6, 10))
-
-
-def option_slider(settings: type[Settings], name: str, label: str, **overrides: Any) -> Any:
-    """A slider with the option's default, bounds and help. An option with no upper bound needs `end`."""
+def choices(settings: type[Settings], name: str) -> dict[str, str]:
+    """An option's choices by their labels, the default first if it is None. The empty text stands for that."""
     option = settings.options()[name]
-    slider = pmui.IntSlider if option.kind is int else pmui.FloatSlider
-    declared = {"value": option.default, "start": option.low, "end": option.high, "description": option.help}
-    layout = {"size": "small", "tooltips": False, "sizing_mode": "stretch_width", "margin": (2, 14)}
-    return slider(label=label, **declared | layout | overrides)
-
-
-def show_value(slider: Any, text: str) -> None:
-    """The browser redraws a slider's label only when its value or format changes, so the format changes too."""
-    slider.param.update(value_label=text, format=text)
-
-
-def _choices(settings: type[Settings], name: str) -> dict[str, Any]:
-    option = settings.options()[name]
-    # A menu cannot hold None, so the empty text stands for it.
-    unset = {"default": ""} if option.default is None else {}
-    return {
-        "options": unset | {_LABELS.get(each, each): each for each in option.choices},
-        "value": option.default or "",
+    return ({"default": ""} if option.default is None else {}) | {
+        _LABELS.get(each, each): each for each in option.choices
     }
 
 
-def option_buttons(settings: type[Settings], name: str) -> pmui.RadioButtonGroup:
-    return pmui.RadioButtonGroup(**_choices(settings, name), size="small", sizing_mode="stretch_width", align="center")
+def by_name(classes: list[str], beside: Collection[str]) -> dict[str, int]:
+    """For a menu, whose entries must differ from each other and from those `beside` them. ImageNet has two cranes."""
+    repeats = len({*classes, *beside}) < len(classes) + len(beside)
+    return {f"{name} ({index})" if repeats else name: index for index, name in enumerate(classes)}
 
 
-def option_menu(settings: type[Settings], name: str, label: str) -> pmui.Select:
-    return menu(label, **_choices(settings, name))
+def html_pane(content: str = "", **options: Any) -> pn.pane.HTML:
+    """For HTML from `plots.cards`, which escapes its text."""
+    options = {"sizing_mode": None if options.get("width") else "stretch_width", "margin": (0, 10), **options}
+    return pn.pane.HTML(content, stylesheets=[cards.STYLESHEET], disable_math=True, **options)
 
 
-def number_field(settings: type[Settings], name: str, label: str, width: int | None = None) -> pmui.TextInput:
-    """Text, so that it takes 8/255. Left empty, it stands for the default."""
-    default = settings.options()[name].default
-    layout = {"size": "small", "margin": (7, 10), "width": width, "sizing_mode": None if width else "stretch_width"}
-    return pmui.TextInput(label=label, value="" if default is None else f"{default:g}", **layout)
+def muted(text: str, **options: Any) -> pn.pane.HTML:
+    return html_pane(cards.paragraph(text, "muted"), **options)
+
+
+def row(*parts: Any, **layout: Any) -> pn.Row:
+    """In a narrow window, it wraps. A part may be a control or a place, for the widget that it holds."""
+    return pn.Row(*map(_widget, parts), sizing_mode="stretch_width", styles={"flex-wrap": "wrap"}, **layout)
+
+
+def column(*parts: Any, **layout: Any) -> pn.Column:
+    return pn.Column(*map(_widget, parts), sizing_mode=None if "width" in layout else "stretch_width", **layout)
+
+
+def _widget(part: Any) -> Any:
+    return getattr(part, "widget", part)
+
+
+def button(label: str, on_click: Callable[[], object], *, outlined: bool = False, **layout: Any) -> pmui.Button:
+    look = {"variant": "outlined", "size": "small"} if outlined else {}
+    return pmui.Button(label=label, on_click=lambda _: on_click(), align="center", **look, **layout)
 
 
 class LimitedFileInput(pmui.FileInput):
@@ -93,15 +86,16 @@ class LimitedFileInput(pmui.FileInput):
             self._send_msg({"status": "error", "error": f"An upload can be at most {UPLOAD_BYTES // 10**6} MB."})
 
 
-def upload_button(label: str, **options: Any) -> pmui.FileInput:
+def upload_button(label: str, on_upload: Callable[[list[Upload]], None], **options: Any) -> pmui.FileInput:
     look = {"variant": "outlined", "size": "small", "align": "center"}
-    return LimitedFileInput(label=label, uploaded_label=label, max_total_file_size=UPLOAD_BYTES, **look | options)
+    widget = LimitedFileInput(label=label, uploaded_label=label, max_total_file_size=UPLOAD_BYTES, **look | options)
 
+    def received(_: Any) -> None:
+        if widget.value is not None:
+            names, contents = (each if widget.multiple else [each] for each in (widget.filename, widget.value))
+            # Or the same files, sent again, would be no change.
+            widget.clear()
+            on_upload(list(map(Upload, names, contents)))
 
-def row(*parts: Any) -> pn.Row:
-    return pn.Row(*parts, sizing_mode="stretch_width")
-
-
-def menu(label: str, options: Any, **overrides: Any) -> pmui.Select:
-    layout = {"size": "small", "sizing_mode": "stretch_width", "margin": (7, 10)}
-    return pmui.Select(label=label, options=options, **layout | overrides)
+    widget.param.watch(received, "value")
+    return widget

@@ -1,261 +1,170 @@
-"""One visitor's choices, and the results that follow from them, shared by all pages."""
+"""All that one visitor has, and the calls that the sidebar stands for, which the pages share."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import param
-
-from explorer.app import catalog, uploads
+from explorer.app import budgets
+from explorer.app.call import Answer, Call, Expression, Given, Part
 from explorer.app.scheduler import Lane
-from explorer.app.script import MODEL, Source, call
-from explorer.app.task import Task
+from explorer.app.shelf import YOUR_IMAGES, YOUR_MODEL, Own, Shelf, first
+from explorer.app.state import State
+from explorer.app.task import Tasks
 from explorer.app.visitor import current_visitor
-from explorer.attacks.attack import run_attack
 from explorer.attacks.result import AttackResult
-from explorer.attacks.settings import AttackSettings
-from explorer.core.classifier import Classifier, Head, InputSpec
-from explorer.core.device import available_devices
-from explorer.core.options import usual_budget
-from explorer.core.progress import Progress, Run, reported
+from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
 from explorer.data.inputs import open_inputs
-from explorer.data.load import BUNDLED_SETS, load_for_fitting, load_images
-from explorer.data.public_sets import PUBLIC_SETS, download
-from explorer.models.load import bundled_models, load_model
-from explorer.reversal.fit import run_fit_at_hand
+from explorer.data.public_sets import PUBLIC_SETS
 from explorer.reversal.result import ReversalResult
-from explorer.reversal.reverse import run_reversal
-from explorer.reversal.settings import ReverseSettings
 
-YOUR_MODEL, YOUR_IMAGES, UPLOADED = "your model", "your images", "uploaded"
+ATTACK_CONTROLS = ("attack", "norm", "budget", "steps", "stride", "target")
 STEPPED_METHODS = ("pgd", "apgd", "fmn", "fab")
-_DEFAULT_ATTACK = AttackSettings()
+NONE = "none"
+FIRST_COUNT = 20
 
 
-class View(param.Parameterized):
-    """Everything the visitor has chosen, as plain values."""
-
-    model = param.String(catalog.DEFAULT_MODEL)
-    images = param.String(catalog.DEFAULT_IMAGES)
-    device = param.String()
-    index = param.Integer(0)
-    method = param.String(_DEFAULT_ATTACK.method)
-    norm = param.String(_DEFAULT_ATTACK.norm)
-    eps = param.Number(_DEFAULT_ATTACK.eps)
-    steps = param.Integer(_DEFAULT_ATTACK.steps)
-    stride = param.Number(0.25, doc="The step size, as a share of eps.")
-    target = param.Parameter(None)
-
-    def attack_settings(self) -> AttackSettings:
-        view: dict[str, Any] = self.param.values()
-        return AttackSettings(
-            method=self.method,
-            norm=self.norm,
-            eps=self.eps,
-            steps=self.steps if self.method in STEPPED_METHODS else None,
-            step_size=view["stride"] * view["eps"] if self.method == "pgd" else None,
-            # Thousands of queries past the first flip would only keep the visitor waiting.
-            stop_early=self.method == "square",
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Subject:
+class Subject(NamedTuple):
     """A model, with images that fit it."""
 
     model: Classifier
     images: ImageSet
-    head_saw_images: bool = False
-
-    def usual_budget(self, norm: str) -> float:
-        return usual_budget(norm, self.images.images.shape[1])
-
-    def reversal_settings(self, norm: str, *, replay: bool = False) -> ReverseSettings:
-        return ReverseSettings(norm=norm, eps=self.usual_budget(norm), replay=replay)
 
 
-class Workspace(param.Parameterized):
-    """Loading leads to the attack, and that to the reversal. A result stays until its successor is ready."""
+def _prepare(model: Classifier, images: ImageSet) -> Subject:
+    # Builds the fast path here, so that it does not hold up the sliders' lane.
+    return Subject(model, open_inputs(model, images).images)
 
-    subject: Subject | None = param.Parameter(None)  # type: ignore[assignment]
-    attack: AttackResult | None = param.Parameter(None)  # type: ignore[assignment]
-    reversal: ReversalResult | None = param.Parameter(None)  # type: ignore[assignment]
 
-    own_models: dict[str, Classifier] = param.Dict({})  # type: ignore[assignment]
-    """This visitor's alone: the one that the dashboard was opened on, and those opened or trained on the page."""
+class Workspace:
+    """Loading leads to the attack, and that to the reversal."""
 
-    def __init__(
-        self, own_model: Classifier | None, own_images: ImageSet | None, own_attack: AttackResult | None
-    ) -> None:
-        super().__init__()
-        self.visitor = current_visitor()
-        self.sources = {
-            YOUR_MODEL: call("load_model", Source("your_model")),
-            YOUR_IMAGES: call("load_images", Source("your_images")),
-        }
-        """The Python that opens each of this visitor's own models and images."""
-        self.own_images, self._own_attack = own_images, own_attack
-        self.own_models = {} if own_model is None else {YOUR_MODEL: own_model}
-        self.pinned: AttackResult | None = None
-        """A finished attack on the subject's images, shown in place of the sidebar's until a control moves."""
-        self.design: dict[str, Any] | None = None
-        """The architecture that the Search page showed last."""
-        self._uploads: list[uploads.Upload] = []
-        self.view = View(device=own_model.device.type if own_model else available_devices()[0])
-        if own_model is not None:
-            self.view.param.update(model=YOUR_MODEL, images=catalog.images_like(own_model.spec))
-        if own_images is not None:
-            self.view.images = YOUR_IMAGES
-        self.loading = Task(Lane.LOADING, "Loading")
-        self.attacking = Task(Lane.QUICK, "Attacking")
-        self.reversing = Task(Lane.FOLLOWING, "Reversing")
-        self.fitting = Task(Lane.LONG, "Fitting a head")
-        self._fitted: dict[str, tuple[Head | None, bool]] = {}
-        """Heads fitted on the page, by the hash of their model, and whether they saw the images shown."""
-        self.view.param.watch(self._choice_changed, [name for name in View.param if name != "name"])
+    def __init__(self, own: Own) -> None:
+        self.visitor, self.state = current_visitor(), State()
+        self.draw: Callable[[], None] = lambda: None
+        """Set by the screen that shows this workspace now."""
+        self.tasks = Tasks(self.visitor, self.redraw)
+        self.shelf = Shelf(own, self.tasks.kept)
+        self.loading = self.tasks.get("loading", Lane.LOADING, "Loading")
+        self.attacking = self.tasks.get("attacking", Lane.QUICK, "Attacking")
+        self.reversing = self.tasks.get("reversing", Lane.FOLLOWING, "Reversing")
+        self.evaluating = self.tasks.get("evaluating", Lane.LONG, "Evaluating")
+        self.heads: dict[Expression, Expression] = {}
+        """For each model that was given a head on the page, the call that fitted it."""
+        self.curves: dict[str, Answer] = {}
+        """The certified curves that were run or uploaded, by name."""
+        self.model_at_training: Expression | None = None
+        """What the sidebar held when a training last gave news."""
+        self.files: dict[str, Any] = {}
+        """Uploads that wait in a form."""
+        self.outbox: list[dict[str, Any]] = []
+        """What the browser is to copy or save."""
+
+    def redraw(self) -> None:
+        self.draw()
 
     @property
-    def given_attack(self) -> AttackResult | None:
-        """The result that the dashboard was opened on, while its model and images are the ones chosen."""
-        return self._own_attack if (self.view.model, self.view.images) == (YOUR_MODEL, YOUR_IMAGES) else None
-
-    def model_names(self) -> list[str]:
-        """Those that need no download."""
-        return [*self.own_models, *bundled_models()]
+    def subject(self) -> Subject | None:
+        return self.loading.value if self.loading.is_done else None
 
     @property
-    def head_was_fitted(self) -> bool:
-        return self.subject is not None and self.subject.model.weights_hash() in self._fitted
+    def model(self) -> Expression:
+        """Behind the chosen defence, so that every attack is aimed at that."""
+        model, name = self.shelf.model(self.state["model"], self.state["device"]), self.state["defence"]
+        if name == NONE:
+            return model
+        purifier = Given(f"your_defences[{name!r}]", self.shelf.own.defences[name])
+        return Call("bpda", model, purifier).called("defended", f"{model.title} behind {name}")
 
-    def model_source(self, name: str) -> Source:
-        return self.sources.get(name) or call("load_model", name)
+    @property
+    def images(self) -> Expression:
+        return self.shelf.images(self.state["images"], self.state["model"], self.state["device"])
 
-    def images_source(self, name: str) -> Source:
-        return self.sources.get(name) or call("load_images", name, model=MODEL, limit=catalog.SHOWN_IMAGES[name])
+    def first(self, count: int) -> Expression:
+        return first(count, self.images, None if self.subject is None else len(self.subject.images))
 
-    def choose_model(self, name: str, spec: InputSpec | None = None) -> None:
-        """Switch to a model, and away from bundled images that do not suit it."""
-        view, images = self.view, self.view.images
-        spec = self.own_models[name].spec if name in self.own_models else spec
-        if name == YOUR_MODEL and self.own_images is not None:
-            images = YOUR_IMAGES
-        elif images in BUNDLED_SETS:
-            images = catalog.images_for(name) if spec is None else catalog.images_like(spec)
-        view.param.update(model=name, images=images, target=view.target if isinstance(view.target, str) else None)
+    def image(self) -> Expression:
+        index = self.state["image"]
+        name = index if self.subject is None else self.subject.images.names[index]
+        return Part(self.images, index).called(title=f"image {name} of {self.images.title}")
 
-    def add_model(self, kind: str, description: str, model: Classifier, source: Source) -> Classifier:
-        model = model.but(name=f"{kind} {len(self.own_models.keys() - {YOUR_MODEL}) + 1}: {description}")
-        self.sources[model.name] = source
-        self.own_models = {**self.own_models, model.name: model}
-        return model
+    @property
+    def channels(self) -> int:
+        return 3 if self.loading.answer is None else self.loading.answer.value.images.images.shape[1]
 
-    def open_model(self, name: str, device: str | None = None) -> Classifier:
-        device = device or self.view.device
-        if name not in self.own_models:
-            catalog.check_name(name, is_local=self.visitor.is_local)
-        model = self.own_models[name] if name in self.own_models else catalog.open_model(name, device)
-        return model if model.device.type == device else load_model(model, device=device)
-
-    def images_to_suit(self, model: Classifier) -> str:
-        """The sidebar's images if they are the visitor's own, and otherwise the bundled set for this model."""
-        return catalog.images_like(model.spec) if self.view.images in BUNDLED_SETS else self.view.images
-
-    def wait(self) -> None:
-        """Block until the results match the view."""
-        for task in (self.fitting, self.loading, self.attacking, self.reversing):
-            task.wait()
-
-    def pin(self, attack: AttackResult, index: int) -> None:
-        self.pinned = attack
-        if self.view.index == index:
-            self._start_attack()
-        self.view.index = index
-
-    def fit_head(self) -> None:
-        if (subject := self.subject) is None:
-            return
-        has_training_split = self.view.images == "mnist-sample"
-
-        def fit() -> Run[Classifier]:
-            images = load_for_fitting("mnist-sample", subject.model) if has_training_split else subject.images
-            return (yield from run_fit_at_hand(subject.model, images.images))
-
-        def fitted(model: Classifier) -> None:
-            self._fitted[model.weights_hash()] = model.head, not has_training_split
-            self.load()
-
-        self.fitting.start(fit(), fitted)
-
-    def upload(self, files: list[uploads.Upload]) -> None:
-        self._uploads, self.sources[UPLOADED] = files, uploads.images_source(files)
-        if self.view.images == UPLOADED:
-            self.load()
-        else:
-            self.view.images = UPLOADED
-
-    def _choice_changed(self, *events: Any) -> None:
-        if any(event.name in ("model", "images", "device") for event in events):
-            self.load()
-            return
-        if any(event.name != "index" for event in events):
-            self.pinned = None
-        self._start_attack()
+    @property
+    def eps(self) -> float:
+        return budgets.at_notch(self.state["budget"], self.state["norm"], self.channels)
 
     def load(self) -> None:
-        self.attacking.stop()
-        self.reversing.stop()
-        self.fitting.stop()
-        self.pinned = None
-        self.param.update(subject=None, attack=None, reversal=None)
-        chosen = self.view.model, self.view.images, self.view.device
-        is_at_hand = self.view.model in self.model_names() and self.view.images not in PUBLIC_SETS
+        is_at_hand = self.state["model"] in self.shelf.model_names() and self.state["images"] not in PUBLIC_SETS
         self.loading.lane = Lane.LOADING if is_at_hand else Lane.DOWNLOADING
-        self.loading.start(self._open(*chosen), self._loaded)
+        self.loading.follow(Call(_prepare, self.model, self.images))
 
-    def _open(self, model_name: str, images_name: str, device: str) -> Run[Subject]:
-        yield Progress(0, 1)
-        if images_name in PUBLIC_SETS:
-            yield from reported(download(images_name))
-        model = self.open_model(model_name, device)
-        head, saw_images = self._fitted.get(model.weights_hash(), (model.head, False))
-        model = model if head is model.head else model.but(head=head)
-        # Builds the fast path here, so that it does not hold up the sliders' lane.
-        return Subject(model, open_inputs(model, self.open_images(images_name, model)).images, saw_images)
+    @property
+    def given_result(self) -> AttackResult | None:
+        """The result that the dashboard was opened on, while its model and images are the ones chosen."""
+        is_chosen = [self.state[each] for each in ("model", "images", "defence")] == [YOUR_MODEL, YOUR_IMAGES, NONE]
+        return self.shelf.own.result if is_chosen else None
 
-    def open_images(self, name: str, model: Classifier) -> ImageSet:
-        if name == UPLOADED:
-            size = (224, 224) if self.own_images is None else self.own_images.images.shape[2:]
-            return uploads.open_images(self._uploads, model, size)
-        if name == YOUR_IMAGES:
-            is_their_model = YOUR_MODEL in self.own_models and model.network is self.own_models[YOUR_MODEL].network
-            return load_images(self.own_images, model=None if is_their_model else model)
-        return catalog.open_images(name, model)
-
-    def _loaded(self, subject: Subject) -> None:
-        if self.view.index >= len(subject.images):
-            self.view.index = 0
-        self.subject = subject
-        if mapping := subject.images.describe_mapping():
-            self.loading.show_note(mapping[0], [])
-        self.pinned = self.given_attack
-        self._start_attack()
-
-    def _start_attack(self) -> None:
+    def evaluation(self) -> Expression | None:
         if self.subject is None:
-            return
-        self.reversing.stop()
-        view, subject = self.view, self.subject
-        if self.pinned is not None and view.index < len(self.pinned):
-            self.attacking.stop()
-            self._attacked(self.pinned[view.index])
-            return
-        run = run_attack(subject.model, subject.images[view.index], view.attack_settings(), view.target)
-        self.attacking.start(run, self._attacked, on_failure=lambda: self.param.update(attack=None, reversal=None))
+            return None
+        if self.given_result is not None:
+            return Given("your_result", self.given_result).called(
+                "whole", "the result that the dashboard was opened on"
+            )
+        norm = self.state["norm"]
+        eps = budgets.ladder(self.state["budget"], norm, self.channels)
+        return Call("evaluate", self.model, self.first(self.state["count"]), eps=eps, norm=norm).called("whole")
 
-    def _attacked(self, attack: AttackResult) -> None:
-        assert self.subject is not None
-        self.param.update(attack=attack, reversal=None)
-        if self.subject.model.head is not None:
-            settings = self.subject.reversal_settings(attack.settings["norm"], replay=True)
-            run = run_reversal(self.subject.model, attack, settings)
-            self.reversing.start(run, lambda reversal: self.param.update(reversal=reversal))
+    @property
+    def is_pinned(self) -> bool:
+        """Whether the selected image's attack is its row of the evaluation, in place of the sidebar's attack."""
+        return bool(
+            self.state["failure"] and (self.given_result is not None or self.state["image"] < self.state["count"])
+        )
+
+    def attack_on(self, images: Expression) -> Call:
+        state, eps = self.state, self.eps
+        method, target = state["attack"], None if state["target"] == NONE else state["target"]
+        if method in self.shelf.own.attacks:
+            own = Given(f"your_attacks[{method!r}]", self.shelf.own.attacks[method])
+            return Call("attack", self.model, images, own, name=method, eps=eps, norm=state["norm"]).called("adv")
+        options = {
+            "steps": state["steps"] if method in STEPPED_METHODS else None,
+            "step_size": state["stride"] * eps if method == "pgd" else None,
+            # Thousands of queries past the first flip would only keep the visitor waiting.
+            "stop_early": method == "square" or None,
+        }
+        call = Call("attack", self.model, images, method=method, eps=eps, norm=state["norm"], **options, target=target)
+        return call.called("adv")
+
+    def follow_attack(self) -> AttackResult | None:
+        """The selected image's, or the one before while that is on its way."""
+        if self.subject is None:
+            return self.attacking.follow(None, self.loading)  # type: ignore[no-any-return]
+        if not self.is_pinned or (whole := self.evaluation()) is None:
+            return self.attacking.follow(self.attack_on(self.image()))  # type: ignore[no-any-return]
+        so_far, index = self.evaluating.follow(whole), self.state["image"]
+        row = Part(whole, index).called("adv", f"{self.model.title}; {self.image().title}")
+        # An evaluation's finished rows are final, so its gallery can be studied while it runs.
+        if so_far is not None and not self.evaluating.is_stale and index < len(so_far):
+            return self.attacking.follow(row, known={row: so_far[index]})  # type: ignore[no-any-return]
+        return self.attacking.follow(row, self.evaluating)  # type: ignore[no-any-return]
+
+    @property
+    def model_with_head(self) -> Expression | None:
+        has_own = self.subject is not None and self.subject.model.head is not None
+        return self.model if has_own else self.heads.get(self.model)
+
+    def reversal_of(self, attack: Expression, norm: str, *, replay: bool | None = None) -> Call | None:
+        if self.model_with_head is None:
+            return None
+        eps = budgets.usual(norm, self.channels)
+        return Call("reverse", self.model_with_head, attack, eps=eps, norm=norm, replay=replay).called("back")
+
+    def follow_reversal(self) -> ReversalResult | None:
+        """That of the selected image's attack, which must have been followed."""
+        attack, given = self.attacking.wanted, self.given_result if self.is_pinned else None
+        norm = self.state["norm"] if given is None else given.settings["norm"]
+        return self.reversing.follow(attack and self.reversal_of(attack, norm, replay=True), self.attacking)  # type: ignore[no-any-return]

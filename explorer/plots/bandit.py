@@ -108,10 +108,13 @@ def reward_curves(result: SearchResult, *, legend: bool = False, height: int = 2
         means = [(end, np.mean(values[max(0, end - 10) : end])) for end in range(1, len(values) + 1)]
         line = hv.Curve(means, "evaluation", "mean", label=name if legend and values else "")
         layers.append(line.opts(color=colour, line_width=2, **LAYER | {"show_legend": legend and bool(values)}))
+    low, high = (pick(each for *_, values in lines for each in values) for pick in (min, max))
+    margin = 0.05 * (high - low) or 0.01
     shown = {"show_legend": legend, "legend_position": "bottom_right"}
     return hv.Overlay(layers).opts(
         xlabel="Evaluation",
         ylabel="Reward",
+        ylim=(low - margin, high + margin),
         xlim=(0, result.total_evaluations + 3),
         height=height,
         **LAYER | CHART | shown,

@@ -13,10 +13,9 @@ from PIL import Image
 from torch import Tensor
 
 from explorer.attacks.result import AttackResult
-from explorer.core.options import describe_distance
 from explorer.core.rates import Rate
 from explorer.core.result import Result
-from explorer.plots.tiles import Bar, Tile, as_rgb
+from explorer.plots.tiles import Bar, Tile, as_rgb, distance_text
 
 STYLESHEET = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
 
@@ -70,6 +69,10 @@ def warnings(texts: Iterable[str]) -> str:
     return "".join(paragraph(each, "warning") for each in texts)
 
 
+def progress_bar(fraction: float) -> str:
+    return f'<div class="rx-progress" role="progressbar"><i style="width:{fraction:.1%}"></i></div>'
+
+
 def summary(result: Result) -> str:
     title, *lines = result.summary()
     return paragraph(title, "heading") + "".join(map(paragraph, lines)) + warnings(result.warnings)
@@ -85,7 +88,11 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     def line(cells: Iterable[str], tag: str) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(each)}</{tag}>" for each in cells) + "</tr>"
 
-    return f'<table class="rx-table">{line(header, "th")}{"".join(line(row, "td") for row in rows)}</table>'
+    return _scrolling(f'<table class="rx-table">{line(header, "th")}{"".join(line(row, "td") for row in rows)}</table>')
+
+
+def _scrolling(table: str) -> str:
+    return f'<div class="rx-scroll">{table}</div>'
 
 
 def rate_table(
@@ -106,7 +113,7 @@ def rate_table(
         f"<tr><td>{key}</td>{''.join(cell(each[row]) for each in columns.values())}</tr>"
         for row, key in enumerate(keys)
     )
-    return f'<table class="rx-table rx-rates"><tr>{header}</tr>{"".join(rows)}</table>'
+    return _scrolling(f'<table class="rx-table rx-rates"><tr>{header}</tr>{"".join(rows)}</table>')
 
 
 def command(text: str) -> str:
@@ -121,7 +128,7 @@ def gallery(result: AttackResult) -> str:
         label, prediction = (
             escape(str(result.class_names(each[[place]])[0])) for each in (result.labels, result.predictions)
         )
-        distance = describe_distance(result.settings["norm"], float(result.distance[place]))
+        distance = distance_text(result, float(result.distance[place]))
         about = f"Image {escape(result.names[place])}: {label} to {prediction} at {distance}"
         about += f", margin {margins[place]:.2f}"
         buttons.append(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import cycle, zip_longest
+from itertools import cycle
 
 import holoviews as hv
 import numpy as np
@@ -36,31 +36,29 @@ def envelope(results: Sequence[CertificationResult], radii: np.ndarray) -> np.nd
     return np.array([max(each.accuracy_at(r) for each in results) for r in radii])
 
 
-def curve_key(results: Sequence[CertificationResult]) -> list[tuple[str, str]]:
-    return [(each.description, colour) for each, colour in zip(results, cycle(MANY_COLOURS))]
-
-
 def certified_curves(
     results: Sequence[CertificationResult],
     *,
-    slots: int = 0,
+    names: Sequence[str] = (),
     bands: bool = True,
     legend: bool = False,
     height: int = 340,
 ) -> hv.Overlay:
     """With `bands`: 95% bands, the ceilings that n sets (dotted), and the envelope of several curves (dashed).
 
-    `slots` pads with empty curves, for drawing live.
+    `names` take the place of the results' descriptions in the legend.
     """
     steps, layers = [_steps(each) for each in results], []
     reach = 1.05 * max([0.01, *(each[-1, 0] for each in steps)])
-    for place, (result, points) in enumerate(zip_longest(results, steps + [np.empty((0, 4))] * (slots - len(results)))):
+    for place, (result, points) in enumerate(zip(results, steps, strict=True)):
         colour = MANY_COLOURS[place % len(MANY_COLOURS)]
         band, line = rate_layers(points, "radius", "certified", colour)
-        ceiling = [] if result is None or math.isnan(result.ceiling) else [(result.ceiling, 0), (result.ceiling, 1)]
+        ceiling = [] if math.isnan(result.ceiling) else [(result.ceiling, 0), (result.ceiling, 1)]
         limit = hv.Curve(ceiling, "radius", "certified").opts(color=colour, line_dash="dotted", **LAYER)
-        if legend and result is not None:
-            line = line.relabel(as_label(result.description)).opts(show_legend=True, backend="bokeh")
+        if legend:
+            unfinished = "" if result.finished else ", stopped early"
+            name = names[place] if names else result.description + unfinished
+            line = line.relabel(as_label(name)).opts(show_legend=True, backend="bokeh")
         layers += [band, line, limit] if bands else [line]
     # A run on a handful of images would top the envelope by luck.
     peers = [each for each in results if 2 * each.image_count >= min(200, max(one.image_count for one in results))]

@@ -70,12 +70,11 @@ def validation_key(history: History) -> list[tuple[str, str]]:
 
 
 def validation_curves(history: History, count: int, *, legend: bool = False) -> hv.Overlay:
-    """Without a legend it always has the same layers, so that it can be drawn live."""
     lines = {
         label: {each["epoch"]: Rate(round(each[name] * count), count) for each in history if name in each}
         for name, (label, _) in _VALIDATIONS.items()
     }
-    lines = {label: line for label, line in lines.items() if line or not legend}
+    lines = {label: line for label, line in lines.items() if line}
     return rate_curves(lines, dict(_VALIDATIONS.values()), legend=legend, points=True).opts(
         xlabel="Epoch", ylabel="Validation accuracy", xlim=_epoch_range(history), backend="bokeh"
     )

@@ -80,7 +80,7 @@ def logit_scatter(result: DefenceComparison, row: int, side: int = 220) -> hv.Ov
         for at, (colour, marker) in enumerate([(BLUE, "circle"), (ORANGE, "triangle")])
     ]
     return hv.Overlay(layers).opts(
-        title=as_title(result.models[row]),
+        title=as_title(result.models[row], side),
         xlabel="Clean logit",
         ylabel="Under weak PGD",
         xlim=limits,

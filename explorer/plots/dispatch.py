@@ -66,7 +66,7 @@ def plot(result: Result, rows: int | Sequence[int] | None = None, beside: Sequen
         case AttackResult() | ReversalResult():
             return pictures.tile_grid([_tiles(result, row) for row in _rows(result, rows)], result.origin)
         case EffectResult():
-            maps = pictures.effect_maps(result, {row: result.names[row][-12:] for row in _rows(result, rows)})
+            maps = pictures.effect_maps(result, {row: result.names[row] for row in _rows(result, rows)})
             return maps.opts(title=f"By {result.intervention}", backend="bokeh")
         case AttributionResult():
             return pictures.attribution_maps(result, _rows(result, rows))

@@ -9,9 +9,9 @@ from bokeh.palettes import interp_palette
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.core.rates import Rate
 from explorer.plots.curves import budget_axis, rate_layers
-from explorer.plots.style import BLUE, CHART, LAYER, as_label, percent_axis, side_by_side
+from explorer.plots.style import BLUE, CHART, LAYER, as_label, as_title, percent_axis, side_by_side
 
-_MOST_CLASSES = 12
+_MOST_CLASSES, _NAME_WIDTH = 12, 140
 _COUNT_COLOURS = list(interp_palette(("#fdebde", "#f07d37"), 50))
 
 
@@ -56,7 +56,10 @@ def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
     most = max(pairs.values(), default=1)
     shades = [_COUNT_COLOURS[(len(_COUNT_COLOURS) - 1) * count // most] for *_, count in cells]
     squares = [(x - 0.47, y - 0.47, x + 0.47, y + 0.47, shade) for (x, y, _), shade in zip(cells, shades, strict=True)]
-    names = [as_label(result.classes[each][:16]) for each in shown]
+    names = [as_label(result.classes[each], _NAME_WIDTH) for each in shown]
+    # Names that take several lines need taller rows, and stand upright along the bottom.
+    lines = max(each.count("\n") for each in names) + 1
+    height = height if lines == 1 else max(height, 15 * lines * len(shown) + _NAME_WIDTH + 60)
     layers = [
         hv.Rectangles(squares, vdims="shade").opts(color="shade", line_alpha=0, **LAYER),
         hv.Labels([(x, y, str(count)) for x, y, count in cells]).opts(
@@ -64,12 +67,12 @@ def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
         ),
     ]
     return hv.Overlay(layers).opts(
-        title=result.origin,
+        title=as_title(f"{result.origin}, n = {len(result):,}", 280),
         xlabel="Prediction under attack",
         ylabel="Label",
         xticks=list(enumerate(names)),
         yticks=[(-place, name) for place, name in enumerate(names)],
-        xrotation=40,
+        xrotation=40 if lines == 1 else 90,
         xlim=(-0.5, len(shown) - 0.5),
         ylim=(0.5 - len(shown), 0.5),
         height=height,

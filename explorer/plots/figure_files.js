@@ -1,6 +1,6 @@
 // Draws Bokeh figures off screen, each under its caption, and returns one SVG or PNG as a data URL.
 async function figureFile(figures, format) {
-  const [WIDTH, CAPTION, PNG_SCALE] = [900, 28, 2]
+  const [WIDTH, LINE, PNG_SCALE] = [900, 20, 2]
   const make = (tag, attributes) => {
     const element = document.createElementNS("http://www.w3.org/2000/svg", tag)
     for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value)
@@ -17,12 +17,15 @@ async function figureFile(figures, format) {
     for (let frame = 0; frame < 5; frame++) await new Promise(requestAnimationFrame)
     await view.ready
     const drawn = new DOMParser().parseFromString(view.export("svg").ctx.get_serialized_svg(true), "image/svg+xml").documentElement
-    const text = make("text", { x: 8, y: height + 19, "font-family": "Helvetica, Arial, sans-serif", "font-size": 14 })
-    text.textContent = caption
-    drawn.setAttribute("y", height + CAPTION)
-    sheet.append(text, drawn)
-    width = Math.max(width, view.bbox.width, 16 + 7.5 * caption.length)
-    height += CAPTION + view.bbox.height
+    for (const line of caption.split("\n")) {
+      const text = make("text", { x: 8, y: (height += LINE), "font-family": "Helvetica, Arial, sans-serif", "font-size": 14 })
+      sheet.append(Object.assign(text, { textContent: line }))
+      width = Math.max(width, 16 + 7.5 * line.length)
+    }
+    drawn.setAttribute("y", height + 8)
+    sheet.append(drawn)
+    width = Math.max(width, view.bbox.width)
+    height += 8 + view.bbox.height
     view.remove()
     stage.remove()
   }

@@ -34,7 +34,7 @@ def loss_map(result: LandscapeResult, row: int, side: int = 220) -> hv.Overlay:
         hv.Labels(marks).opts(text_color="white", text_font_size="11px", yoffset=0.09 * (high - low), **LAYER),
     ]
     return hv.Overlay(layers).opts(
-        title=as_title(f"Loss of {result.classes[result.labels[row]]}"),
+        title=as_title(f"Loss of {result.classes[result.labels[row]]}", side),
         xlabel="Along the attack",
         ylabel="Along random noise",
         xticks=3,

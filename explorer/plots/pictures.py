@@ -28,14 +28,17 @@ class HeatMap(NamedTuple):
 
 def tile_grid(rows: Sequence[Sequence[Tile]], title: str) -> hv.Layout:
     figures = [
-        _picture(tile.pixels).opts(
-            title=as_title(f"{tile.title}: {tile.caption}"), **_frame(tile.pixels, 200), **PICTURE
-        )
+        _picture(tile.pixels).opts(title=as_title(_tile_title(tile), 200), **_frame(tile.pixels, 200), **PICTURE)
         for row in rows
         for tile in row
         if tile.pixels is not None
     ]
     return hv.Layout(figures).cols(len(rows[0])).opts(title=as_title(title), shared_axes=False, backend="bokeh")
+
+
+def _tile_title(tile: Tile) -> str:
+    confidence = f" {tile.bars[0].probability:.1%}" if tile.bars else ""
+    return f"{tile.title}: {tile.caption}{confidence}"
 
 
 def effect_maps(result: EffectResult, titles: dict[int, str], side: int = 220) -> hv.Layout:
@@ -93,7 +96,7 @@ def _heat_map(shown: HeatMap, limit: float, label: str, side: int, has_scale: bo
     )
     ranges = {"xlim": (0, width), "ylim": (0, height)}
     return (_picture(backdrop(shown.pixels)) * heat).opts(
-        title=as_title(shown.title), **ranges, **_frame(shown.pixels, side), **PICTURE
+        title=as_title(shown.title, side), **ranges, **_frame(shown.pixels, side), **PICTURE
     )
 
 

@@ -1,5 +1,6 @@
 """Colours that colour-blind readers can tell apart, on light and dark backgrounds alike."""
 
+import textwrap
 from typing import Any
 
 import holoviews as hv
@@ -36,6 +37,7 @@ PICTURE = {
     "shared_axes": False,
     "fontsize": {"title": "13px", "ticks": "12px", "clabel": "12px"},
 }
+_LETTER_WIDTH = 7
 LAYER = {"show_legend": False, "framewise": True, "backend": "bokeh"}
 
 
@@ -58,11 +60,15 @@ def percent_axis(axes: str = "y") -> dict[str, Any]:
     return {"hooks": [show_percent]}
 
 
-def as_label(text: str) -> str:
-    """Bokeh typesets what lies between $$ signs, and users' names must stay text."""
+def as_label(text: str, width: int | None = None) -> str:
+    """On as many lines as it needs in `width` pixels, since Bokeh would cut it.
+
+    Bokeh typesets what lies between $$ signs, and users' names must stay text.
+    """
+    text = text if width is None else textwrap.fill(text, width // _LETTER_WIDTH)
     return text.replace("$", "$\u200b")
 
 
-def as_title(text: str) -> str:
+def as_title(text: str, width: int | None = None) -> str:
     """HoloViews also fills in {fields} in titles."""
-    return as_label(text).replace("{", "{{").replace("}", "}}")
+    return as_label(text, width).replace("{", "{{").replace("}", "}}")

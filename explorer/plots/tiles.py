@@ -77,9 +77,15 @@ def classified(title: str, pixels: Tensor, logits: Tensor, result: PerImageResul
     return Tile(title, pixels, result.classes[shown[0]], shown[0] == label, bars, labelled=result.labelled)
 
 
+def distance_text(result: AttackResult | ReversalResult, distance: float) -> str:
+    """Budgets for digits are quoted as decimals, so what is measured against them is too."""
+    is_grey = result.images.shape[1] == 1
+    return f"{distance:.3g}" if is_grey else describe_distance(result.settings["norm"], distance)
+
+
 def _difference(title: str, offset: Tensor, result: AttackResult | ReversalResult) -> Tile:
     """Grey is no change. The factor is the largest whole one that keeps every pixel in range."""
     largest, norm = float(offset.abs().max()), result.settings["norm"]
     factor = max(1, min(int(0.5 / largest + 0.1), 1000)) if largest else 1
-    size = f"{describe_norm(norm)} {describe_distance(norm, float(Ball(norm, 0).length(offset[None])))}"
+    size = f"{describe_norm(norm)} {distance_text(result, float(Ball(norm, 0).length(offset[None])))}"
     return Tile(f"{title} ×{factor}", (0.5 + factor * offset).clamp(0, 1), size, is_difference=True)

@@ -1,5 +1,6 @@
 export function render({ model, el }) {
   let dragged = null
+  let cursor = 0
   const cells = () => [...el.querySelectorAll("[data-patch]")]
   const place = (patch) => [Math.floor(patch / model.columns), patch % model.columns]
   const boxed = () => {
@@ -16,7 +17,13 @@ export function render({ model, el }) {
   }
   const mark = () => {
     const chosen = new Set(pending())
-    cells().forEach((cell, patch) => cell.toggleAttribute("data-chosen", chosen.has(patch)))
+    cursor = Math.min(cursor, Math.max(cells().length - 1, 0))
+    cells().forEach((cell, patch) => {
+      cell.toggleAttribute("data-chosen", chosen.has(patch))
+      const [row, column] = place(patch)
+      const ariaLabel = `Patch in row ${row + 1}, column ${column + 1}: ${cell.dataset.effect}`
+      Object.assign(cell, { role: "checkbox", ariaChecked: chosen.has(patch), ariaLabel, tabIndex: patch == cursor ? 0 : -1 })
+    })
   }
   const patchAt = (event) => el.getRootNode().elementFromPoint(event.clientX, event.clientY)?.dataset.patch
 
@@ -40,11 +47,26 @@ export function render({ model, el }) {
     dragged[1] = Number(patch)
     mark()
   })
+  el.addEventListener("keydown", (event) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -model.columns, ArrowDown: model.columns }[event.key]
+    if (move === undefined && event.key != " " && event.key != "Enter") return
+    event.preventDefault()
+    cursor = Number(event.target.dataset.patch)
+    if (move === undefined) {
+      model.chosen = model.chosen.includes(cursor) ? model.chosen.filter((patch) => patch != cursor) : [...model.chosen, cursor]
+    } else if (cells()[cursor + move]) {
+      cursor += move
+      mark()
+      cells()[cursor].focus()
+    }
+  })
   const draw = () => {
+    const hadFocus = el.contains(el.getRootNode().activeElement)
     el.innerHTML = model.markup
     mark()
+    if (hadFocus) cells()[cursor]?.focus()
   }
   model.on("markup", draw)
-  model.on("chosen", mark)
+  model.on(["chosen", "columns"], mark)
   draw()
 }

@@ -1,26 +1,23 @@
 """Interventions on patches that the visitor chooses."""
 
-from typing import Any
+from functools import partial
 
-import panel as pn
-import panel_material_ui as pmui
 import param
 from panel.custom import JSComponent
-from torch import Tensor
 
-from explorer.app import code
-from explorer.app.causes.mapping import Mapping
-from explorer.app.link import Controls, values_of
-from explorer.app.page import Page, figures_of
+from explorer.app.call import Answer, Call
+from explorer.app.causes.maps import PREVIEW
+from explorer.app.controls import Control
+from explorer.app.image_section import ImageSection
+from explorer.app.page import figure_of
+from explorer.app.places import Place
+from explorer.app.readings import small_repair
 from explorer.app.scheduler import Lane
-from explorer.app.script import call
-from explorer.app.strip import image_strip
-from explorer.app.task import Task, in_one_step
-from explorer.app.widgets import html_pane, row
+from explorer.app.state import State, some_of
+from explorer.app.widgets import button, column, html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
-from explorer.causal.by_hand import KEEP, REMOVE, REPAIR, edit, run_repair
-from explorer.causal.interventions import Intervention, choose_intervention
+from explorer.causal.by_hand import KEEP, REMOVE, REPAIR
 from explorer.causal.result import EffectResult
 from explorer.plots import boards, cards
 from explorer.plots.figure_files import Captioned
@@ -28,7 +25,8 @@ from explorer.plots.pictures import tile_grid
 from explorer.plots.tiles import Tile, attack_tiles, classified
 
 _ACTIONS = {"Remove them": REMOVE, "Undo the attack there": REPAIR, "Keep the attack only there": KEEP}
-_HOW_TO = "Click a patch of the map, or drag a box. Hovering shows a patch's effect."
+_DONE = {REMOVE: "removed", REPAIR: "repaired", KEEP: "attacked"}
+_HOW_TO = "Click a patch of the map, or drag a box; or use the arrow keys and Space. Hovering shows a patch's effect."
 
 
 class Board(JSComponent):
@@ -40,107 +38,97 @@ class Board(JSComponent):
     _stylesheets = [cards.STYLESHEET]  # noqa: RUF012
 
 
-class ByHandSection(Page):
+class ByHandSection(ImageSection):
     title = "By hand"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._edited: tuple[Intervention, AttackResult] | None = None
-        self._place: object = None
-        self._map: EffectResult | None = None
-        self._tiles: list[Tile] = []
-        self.board = Board(width=290, margin=(0, 10))
-        self.action = pmui.RadioButtonGroup(options=_ACTIONS, value=REPAIR, size="small", width=620, align="center")
-        look = {"variant": "outlined", "size": "small", "align": "center"}
-        repair = pmui.Button(label="Find a small repair", on_click=self._find_repair, **look)
-        clear = pmui.Button(label="Clear", on_click=lambda _: self.board.param.update(chosen=[]), **look)
-        self.mapping, self.answering = Mapping(self._show_map), Task(Lane.QUICK, "Classifying")
-        self.repairing = Task(Lane.FOLLOWING, "Repairing")
-        self.heading, self.tiles, self.note = html_pane(), html_pane(max_width=450), html_pane()
-        self.layout = pn.Column(
-            image_strip(workspace),
-            row(self.action, repair, clear),
-            row(
-                pn.Column(self.heading, self.board, self.note, width=310),
-                self.tiles,
-                pn.Column(self.repairing, self.answering, sizing_mode="stretch_width"),
-            ),
-            self.mapping.task,
-            sizing_mode="stretch_width",
+        self.board = Place(Board(width=270, margin=(0, 10)))
+        self.action = self.controls.buttons("action", _ACTIONS, 540, REPAIR)
+        self.patches = Control(self.controls, "patches", self.board.widget, [], "chosen")
+        self.mapping, self.answering = (
+            self.work(Lane.FOLLOWING, "Removing patches"),
+            self.work(Lane.QUICK, "Classifying"),
         )
-        self.action.param.watch(self._answer, "value")
-        self.board.param.watch(self._answer, "chosen")
-        workspace.param.watch(self.refresh, "attack")
+        self.repairing = self.work(Lane.FOLLOWING, "Repairing")
+        self.repairing.is_on_show, self.repairing.task.on_answer = False, partial(_choose_the_repair, workspace.state)
+        self.heading, self.note, self.outcome = html_pane(), html_pane(), html_pane()
+        self.tiles = Place(max_width=450)
+        self._edited: list[Tile] = []
+        buttons = (
+            self.repairing.starter("Find a small repair", outlined=True),
+            button("Clear", self._clear, outlined=True),
+        )
+        self.layout = column(
+            self.strip,
+            row(self.action, *buttons),
+            row(
+                self.mapping.dims(self.heading, self.board, self.note, width=290),
+                column(self.answering.dims(self.tiles), self.outcome, self.repairing.line, self.answering.line),
+            ),
+            *self.attack_lines,
+            self.mapping.line,
+        )
 
-    def controls(self) -> Controls:
-        return values_of(action=self.action) | {"patches": self.board.param.chosen}
+    def _clear(self) -> None:
+        self.patches.choose([])
+        self.workspace.redraw()
 
-    def code(self) -> list[str]:
-        source = call("intervene", code.MODEL, code.ADVERSARIAL, sorted(self.board.chosen), self.action.value)
-        return [
-            *code.attack_lines(self.workspace),
-            "effects = ex.causal_effects(model, adv)",
-            f"image, logits = {source}",
-        ]
+    def draw(self) -> list[Answer]:
+        workspace, action = self.workspace, self.action.read()
+        attack, model, adversarial = self.follow_attack(), workspace.model, workspace.attacking.wanted
+        call = adversarial and Call("causal_effects", model, adversarial).called("effects")
+        effects = self.mapping.task.follow(call, workspace.attacking)
+        self._draw_board(effects)
+        call = None
+        # The map tells how many patches there are.
+        if attack is not None and effects is not None and not self.mapping.task.is_stale:
+            patches = self.patches.settle(some_of(range(effects.effects[0].numel())), basis=(model, workspace.image()))
+            call = Call("intervene", model, adversarial, sorted(patches), action).called("edited")
+        task = self.answering.task
+        edited = task.follow(call, self.mapping.task if call is None else None)
+        if edited is None or task.is_done:
+            self.tiles.draw(self._tiles, edited and task.answer, attack)
+        self._draw_repair(Call(small_repair, model, adversarial) if workspace.attacking.is_done else None)
+        return [*self.mapping.task.shown(), *task.shown()]
+
+    def _draw_board(self, effects: EffectResult | None) -> None:
+        self.board.draw(_board, effects)
+        self.heading.object = self.note.object = ""
+        if effects is not None:
+            self.board.widget.columns, explained = effects.effects.shape[2], effects.classes[effects.explained[0]]
+            self.heading.object = cards.paragraph(f"For {explained}, by {effects.intervention}", "heading")
+            self.note.object = cards.paragraph(_HOW_TO if effects.settings["exact"] else PREVIEW, "muted")
+
+    def _tiles(self, answer: Answer, attack: AttackResult) -> str:
+        assert isinstance(answer.call, Call)
+        (*_, patches, action), outcome = answer.call.arguments, answer.value
+        self._edited = [attack_tiles(attack, 0)[-1], classified(f"{len(patches)} {_DONE[action]}", *outcome, attack, 0)]
+        return cards.tile_row(self._edited) + cards.paragraph(attack.origin, "muted")
+
+    def _draw_repair(self, call: Call | None) -> None:
+        task, text = self.repairing.task, ""
+        task.offer(call)
+        if task.call not in (None, call):
+            task.reset()
+        if task.is_done and (self.action.value, sorted(self.patches.value)) == (REPAIR, task.value):
+            found = f"Repairing these {len(task.value)} patches restores the label."
+            text = cards.paragraph(found if task.value else "The attack failed, so there is nothing to repair.")
+        self.outcome.object = text
 
     def figures(self) -> list[Captioned]:
-        edited = [Captioned(self._tiles[-1].title, tile_grid([self._tiles], ""))] if self._tiles else []
-        return [*figures_of(self._map), *edited]
+        if not self.answering.task.is_done:
+            return super().figures()
+        return [
+            *super().figures(),
+            figure_of(self.answers[-1], Captioned(self._edited[-1].title, tile_grid([self._edited], ""))),
+        ]
 
-    def draw(self) -> None:
-        attack, subject = self.workspace.attack, self.workspace.subject
-        for task in (self.mapping.task, self.repairing, self.answering):
-            task.stop()
-        self._edited, self._tiles = None, []
-        if attack is None or subject is None:
-            self.tiles.object = ""
-            self._show_map(None)
-            return
-        intervention = choose_intervention(subject.model.runner(attack.images.shape[1:]))
-        place = intervention.grid, attack.names
-        if self._place not in (None, place):
-            self.board.chosen = []
-        self._place = place
-        self._edited = intervention, attack
-        self.mapping.start(subject.model, attack)
-        self._answer()
 
-    def _show_map(self, result: EffectResult | None) -> None:
-        self._map = result
-        if result is None:
-            self.board.markup = self.heading.object = self.note.object = ""
-            return
-        self.board.param.update(
-            markup=boards.board(result, 0, boards.largest_effect(result)), columns=result.effects.shape[2]
-        )
-        self.heading.object = cards.paragraph(
-            f"For {result.classes[result.explained[0]]}, by {result.intervention}", "heading"
-        )
-        self.note.object = cards.paragraph(_HOW_TO if result.settings["exact"] else Mapping.PREVIEW, "muted")
+def _board(effects: EffectResult) -> str:
+    return boards.board(effects, 0, boards.largest_effect(effects))
 
-    def _answer(self, *_: Any) -> None:
-        self.repairing.stop()
-        if self._edited is None:
-            return
-        (intervention, attack), action = self._edited, self.action.value
-        patches = sorted(set(self.board.chosen) & set(range(intervention.grid[0] * intervention.grid[1])))
 
-        def show(outcome: tuple[Tensor, Tensor]) -> None:
-            title = f"{len(patches)} " + {REMOVE: "removed", REPAIR: "repaired", KEEP: "attacked"}[action]
-            self._tiles = [attack_tiles(attack, 0)[-1], classified(title, *outcome, attack, 0)]
-            self.tiles.object = cards.tile_row(self._tiles) + cards.paragraph(attack.origin, "muted")
-
-        self.answering.start(in_one_step(lambda: edit(intervention, attack, patches, action)), show)
-
-    def _find_repair(self, _: Any) -> None:
-        def found(patches: list[int]) -> None:
-            self.action.value, self.board.chosen = REPAIR, patches
-            self.repairing.show_note(
-                f"Repairing these {len(patches)} patches restores the label."
-                if patches
-                else "The attack failed, so there is nothing to repair.",
-                [],
-            )
-
-        if self._edited is not None:
-            self.repairing.start(run_repair(*self._edited), found)
+def _choose_the_repair(state: State, answer: Answer) -> None:
+    state.choose(f"{ByHandSection.title}.action", REPAIR)
+    state.choose(f"{ByHandSection.title}.patches", answer.value)

@@ -1,128 +1,112 @@
 """The detector: the selected image's groups with their votes, and ROC curves over a whole set."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any, cast
 
-import panel as pn
-import panel_material_ui as pmui
-import torch
-
-from explorer.app import code
-from explorer.app.live_plot import PlotRow
-from explorer.app.run_chooser import RunChooser, RunSection
+from explorer.app.call import Answer, Call, Part
+from explorer.app.image_section import ImageSection
+from explorer.app.places import Charts, Place
+from explorer.app.readings import Votes, group_votes
+from explorer.app.remedies import NO_BUDGET, TOO_FEW, warnings
+from explorer.app.runs import Runs
 from explorer.app.scheduler import Lane
-from explorer.app.script import Source, call
-from explorer.app.strip import image_strip
-from explorer.app.task import Task, in_one_step
-from explorer.app.widgets import html_pane, row
-from explorer.app.workspace import Subject, Workspace
-from explorer.attacks.result import AttackResult
-from explorer.causal.compare_detectors import run_detector_comparison
+from explorer.app.widgets import column, html_pane, row
+from explorer.app.workspace import Workspace
 from explorer.causal.detector_comparison import DetectorComparison
-from explorer.causal.groups import Groups
-from explorer.causal.interventions import pixel_mask
-from explorer.causal.settings import DetectorTrialSettings, DetectSettings
-from explorer.core.classifier import Classifier
 from explorer.core.fingerprint import unseen_in
-from explorer.core.progress import Run
-from explorer.data.image_set import ImageSet
 from explorer.plots import cards, causes
-from explorer.plots.tiles import classified
 
 _MOST_LIVE_IMAGES = 100
+_RECORDED = {"cifar10-vit": "detectors-cifar10-vit", "DeiT-Tiny": "detectors-deit-tiny"}
+# The sets that are like those on which each recorded run set its thresholds.
+_LIKE = {"Recorded: cifar10-vit": ("cifar10-sample", "cifar10"), "Recorded: DeiT-Tiny": ("photos",)}
 
 
-class DetectorSection(RunSection):
+class DetectorSection(ImageSection):
     title = "The detector"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.runs = RunChooser(
-            {"cifar10-vit": "detectors-cifar10-vit", "DeiT-Tiny": "detectors-deit-tiny"}, self.refresh
+        self.voting, self.running = self.work(Lane.FOLLOWING, "Voting"), self.work(Lane.LONG, "Comparing")
+        self.runs = Runs(self.controls, self.running.task, _RECORDED)
+        self.votes, self.verdict, self.table, self.notes = Place(), html_pane(), Place(), Place()
+        self.plots = Charts(3, least=220)
+        self.layout = column(
+            self.strip,
+            self.voting.dims(self.votes, self.verdict),
+            *self.attack_lines,
+            self.voting.line,
+            row(self.runs, self.running.starter("Run live on the sidebar's images")),
+            self.running.line,
+            self.running.dims(self.table, self.plots, self.notes),
         )
-        start = pmui.Button(label="Run live on the sidebar's images", align="center", on_click=self._start)
-        self.voting, self.task = Task(Lane.FOLLOWING, "Voting"), Task(Lane.LONG, "Comparing")
-        self._drawn: DetectorComparison | None = None
-        self.votes, self.table, self.notes = html_pane(), html_pane(), html_pane()
-        self.plots = PlotRow(3, sizing_mode="stretch_width")
-        self.layout = pn.Column(
-            image_strip(workspace),
-            self.voting,
-            self.votes,
-            row(self.runs, start),
-            self.task,
-            self.table,
-            self.plots,
-            self.notes,
-            sizing_mode="stretch_width",
-        )
-        workspace.param.watch(self.refresh, "attack")
 
-    def _start(self, _: Any) -> None:
-        if (subject := self.workspace.subject) is None:
+    def draw(self) -> list[Answer]:
+        workspace = self.workspace
+        self._offer()
+        run = self.runs.read()
+        self.running.is_on_show = self.runs.is_live
+        self.table.draw(_table, run.value)
+        self.plots.draw(causes.roc_figures, run.value)
+        self.notes.draw(_notes, run.value)
+        self.follow_attack()
+        call = workspace.attacking.wanted and Call(group_votes, workspace.model, workspace.attacking.wanted).called(
+            "votes"
+        )
+        votes = self.voting.task.follow(call, workspace.attacking)
+        self.votes.draw(_groups, votes and self.voting.task.answer)
+        self.verdict.object = "" if votes is None else cards.paragraph(self._verdict(votes, run))
+        return [*self.voting.task.shown(), run]
+
+    def _offer(self) -> None:
+        workspace, task = self.workspace, self.running.task
+        count = 0 if workspace.subject is None else min(len(workspace.subject.images), _MOST_LIVE_IMAGES)
+        if count < 4:
+            task.offer(None, "This needs at least 4 images: half of them set the threshold." * (count > 0))
             return
         # Every other image calibrates. Few images can only set a loose false-alarm rate.
-        others, images = subject.images[:_MOST_LIVE_IMAGES:2], subject.images[1:_MOST_LIVE_IMAGES:2]
-        if len(images) < 2:
-            self.task.show_error("This needs at least 4 images: half of them set the threshold.")
-            return
-        view = self.workspace.view
-        options = {"eps": view.eps, "norm": view.norm, "false_alarm": max(0.05, 1 / len(others))}
-        halves = [Source(f"images[{first}:{_MOST_LIVE_IMAGES}:2]") for first in (0, 1)]
-        source = call("compare_detectors", code.MODEL, halves[1], calibration=halves[0], **options)
-        self.task.start(
-            _run(subject.model, images, others, options),
-            self.runs.shower([*code.subject_lines(self.workspace), f"result = {source}"]),
-        )
+        others, images = (Part(workspace.first(count), slice(first, count, 2)) for first in (0, 1))
+        options = {
+            "eps": workspace.eps,
+            "norm": workspace.state["norm"],
+            "false_alarm": max(0.05, 1 / ((count + 1) // 2)),
+        }
+        call = Call("compare_detectors", workspace.model, images, calibration=others, **options)
+        task.offer(call.called("result"), "" if workspace.eps else NO_BUDGET)
 
-    def draw(self) -> None:
-        result, attack, subject = (
-            cast(DetectorComparison, self.runs.result),
-            self.workspace.attack,
-            self.workspace.subject,
-        )
-        if result is not self._drawn:
-            self._drawn = result
-            self.table.object = causes.detector_table(result) + cards.legend(causes.DETECTOR_COLOURS.items())
-            self.plots.draw(causes.roc_figures(result))
-            self.notes.object = cards.warnings(result.warnings) + cards.command(result.command)
-        if attack is None or subject is None:
-            self.voting.stop()
-            self.votes.object = ""
+    def _verdict(self, votes: Votes, run: Answer) -> str:
+        """A threshold holds only for the model, and the kind of images, that it was set on."""
+        workspace, subject = self.workspace, self.workspace.subject
+        if self.runs.is_live and isinstance(run.call, Call):
+            model, images = run.call.arguments[0], run.call.arguments[1].whole.whole
+            fits, set_on = (model, images) == (workspace.model, workspace.images), images.title
         else:
-            self.voting.start(
-                in_one_step(partial(_votes, subject, attack, result)), partial(setattr, self.votes, "object")
+            # A recorded run names the weights alone, which is enough for a network that was built from its file.
+            fits = subject is not None and subject.model.blueprint is not None
+            fits, set_on = fits and workspace.state["images"] in _LIKE[self.runs.menu.value], "the recorded run"
+        if not fits or run.value.model_hash != votes.model_hash:
+            return "The run below is for another model, or other images: run it live for a threshold."
+        if unseen := unseen_in(votes.model_identity):
+            return (
+                f"No threshold is applied: the model depends on {unseen}, which may have changed since the run below."
             )
+        limit = float(run.value.thresholds[0])
+        flagged = [name for name, score in zip(("clean", "adversarial"), votes.scores, strict=True) if score > limit]
+        return f"At a threshold of {limit:.1f}, from {set_on}, flagged: {' and '.join(flagged) or 'neither'}."
 
 
-def _run(model: Classifier, images: ImageSet, others: ImageSet, options: dict[str, Any]) -> Run[DetectorComparison]:
-    result = yield from run_detector_comparison(model, images, others, DetectorTrialSettings.of(**options))
-    return replace(result, model_identity=model.identity())
-
-
-def _votes(subject: Subject, attack: AttackResult, calibrated: DetectorComparison) -> str:
-    runner, identity = subject.model.runner_and_identity(attack.images.shape[1:])
-    groups, images = Groups(runner, DetectSettings()), torch.cat([attack.clean, attack.images]).to(runner.device)
-    whole, alone, scores = (each.cpu() for each in groups.read_all(images))
-    masks, rows = pixel_mask(groups.intervention, groups.masks).bool().cpu(), []
-    for title, image, logits, parts in zip(("Clean", "Adversarial"), images.cpu(), whole, alone, strict=True):
-        shown = zip([image, *image.where(masks, 0.5)], [logits, *parts], strict=True)
-        titles = [title, *(f"Group {each + 1}" for each in range(len(masks)))]
-        tiles = [classified(name, *each, attack, 0) for name, each in zip(titles, shown, strict=True)]
-        rows.append(cards.tile_row([replace(each, bars=[]) for each in tiles], small=True))
-    text = (
-        f"Each group is classified alone, by {groups.intervention.name}. Their mean features lie {scores[0]:.1f} from "
-        f"the whole clean image's, and {scores[1]:.1f} from the adversarial one's. "
+def _groups(answer: Answer) -> str:
+    votes = answer.value
+    rows = (cards.tile_row([replace(each, bars=[]) for each in tiles], small=True) for tiles in votes.tiles)
+    return "".join(rows) + cards.paragraph(
+        f"Each group is classified alone, by {votes.intervention}. Their mean features lie {votes.scores[0]:.1f} from "
+        f"the whole clean image's, and {votes.scores[1]:.1f} from the adversarial one's."
     )
-    # A recorded run names the weights alone, which is enough for a network that was built from its file.
-    is_recorded = not calibrated.model_identity and subject.model.blueprint is not None
-    if calibrated.model_identity == identity or (is_recorded and calibrated.model_hash == runner.weights_hash):
-        limit = float(calibrated.thresholds[0])
-        flagged = [name for name, score in zip(("clean", "adversarial"), scores, strict=True) if score > limit]
-        text += f"At a threshold of {limit:.1f}, flagged: {' and '.join(flagged) or 'neither'}."
-    elif unseen := unseen_in(identity):
-        text += f"No threshold is applied: the model depends on {unseen}, which may have changed since the run below."
-    else:
-        text += "The run below is for another model: run it live for a threshold."
-    return "".join(rows) + cards.paragraph(text)
+
+
+def _table(result: DetectorComparison) -> str:
+    few = [TOO_FEW] if result.success.sum(1).min() < 2 else []
+    return warnings(few) + causes.detector_table(result) + cards.legend(causes.DETECTOR_COLOURS.items())
+
+
+def _notes(result: DetectorComparison) -> str:
+    return warnings(result.warnings) + cards.command(result.command)

@@ -2,24 +2,22 @@
 
 import math
 
-import panel as pn
 import torch
 
-from explorer.app import code
-from explorer.app.causes.mapping import Mapping
-from explorer.app.link import Controls, values_of
-from explorer.app.page import Page
-from explorer.app.script import Source, call
-from explorer.app.strip import image_strip
-from explorer.app.widgets import html_pane, menu, option_menu, row
+from explorer.app.call import Answer, Call, Expression, Part
+from explorer.app.image_section import ImageSection
+from explorer.app.page import figure_of
+from explorer.app.places import Place
+from explorer.app.scheduler import Lane
+from explorer.app.widgets import choices, column, html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.causal.result import EffectResult
 from explorer.causal.settings import EffectSettings
-from explorer.data.load import load_images
 from explorer.plots import boards, cards
 from explorer.plots.figure_files import Captioned
 from explorer.plots.pictures import effect_maps
 
+PREVIEW = "Preview: dotted patches are first-order estimates. The strongest are being measured first."
 _METHODS = {
     "token removal": "Token removal: the transformer never sees the patch.",
     "occlusion": (
@@ -39,71 +37,64 @@ _METRICS = {
 }
 
 
-class MapsSection(Page):
+class MapsSection(ImageSection):
     title = "Maps"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.explain = menu("Class explained", {"the prediction": "predicted", "the label": "label"})
-        self.measure = option_menu(EffectSettings, "measure", "Effect on")
-        self.region = menu("Region", {f"{side}×{side}": side for side in (1, 2, 3, 4)})
-        self.mapping = Mapping(self._show)
-        self.maps, self.numbers = html_pane(), html_pane()
-        self._origins = ""
-        self.shown: EffectResult | None = None
+        menu = self.controls.menu
+        self.explain = menu("explain", "Class explained", {"the prediction": "predicted", "the label": "label"})
+        self.measure = menu("measure", "Effect on", choices(EffectSettings, "measure"))
+        self.region = menu("region", "Region", {f"{side}×{side}": side for side in (1, 2, 3, 4)})
+        self.reversing, self.mapping = self.status(workspace.reversing), self.work(Lane.FOLLOWING, "Removing patches")
+        self.maps = Place()
         why = html_pane(boards.CAUSAL_GRAPH + cards.paragraph(_WHY, "muted"))
-        side = pn.Column(self.explain, row(self.measure, self.region), why, width=290)
-        main = pn.Column(self.maps, self.mapping.task, self.numbers, sizing_mode="stretch_width")
-        self.layout = pn.Column(image_strip(workspace), row(main, side), sizing_mode="stretch_width")
-        for widget in (self.explain, self.measure, self.region):
-            widget.param.watch(self.refresh, "value")
-        workspace.param.watch(self.refresh, ["attack", "reversal"])
+        main = column(self.mapping.dims(self.maps), *self.attack_lines, self.reversing.line, self.mapping.line)
+        self.layout = column(self.strip, row(main, column(self.explain, self.measure, self.region, why, width=240)))
 
-    def controls(self) -> Controls:
-        return values_of(explain=self.explain, measure=self.measure, region=self.region)
-
-    def code(self) -> list[str]:
-        options = {"explain": self.explain.value, "measure": self.measure.value, "region": self.region.value}
-        stages = "adv.before_attack(), adv" + ("" if self.workspace.reversal is None else ", back")
-        source = call("causal_effects", code.MODEL, Source("each"), **options)
-        return [*code.reversal_lines(self.workspace), f"maps = [{source} for each in ({stages})]"]
+    def draw(self) -> list[Answer]:
+        workspace, task = self.workspace, self.mapping.task
+        attack = self.follow_attack()
+        workspace.follow_reversal()
+        options = {"explain": self.explain.read(), "measure": self.measure.read(), "region": self.region.read()}
+        stages = [each for each in (workspace.attacking, workspace.reversing) if each.wanted is not None]
+        call = None
+        if attack is not None and workspace.attacking.is_done:
+            images = _together([each.wanted for each in stages if each.wanted], int(attack.labels[0]))
+            title = f"{workspace.image().title}; {'; '.join(each.value.origin for each in stages if each.is_done)}"
+            call = Call("causal_effects", workspace.model, images.called("stages", title), **options).called("maps")
+        result = task.follow(call, stages[-1] if stages else workspace.attacking)
+        self.maps.draw(_maps, result, task.answer and task.answer.call.caption)
+        return task.shown() or workspace.attacking.shown()
 
     def figures(self) -> list[Captioned]:
-        if self.shown is None:
-            return []
-        return [Captioned(self._origins, effect_maps(self.shown, dict(enumerate(_TITLES[: len(self.shown)]))))]
-
-    def draw(self) -> None:
-        attack, reversal, subject = self.workspace.attack, self.workspace.reversal, self.workspace.subject
-        self.mapping.task.stop()
-        if attack is None or subject is None:
-            self._show(None)
-        elif reversal is not None or subject.model.head is None:
-            results = [attack] if reversal is None else [attack, reversal]
-            pixels = torch.cat([attack.clean, *(each.images for each in results)])
-            self._origins = "".join(f"{each.origin}. " for each in results)
-            images = load_images(pixels, labels=attack.labels.expand(len(pixels)))
-            self.mapping.start(
-                subject.model, images, self.explain.value, measure=self.measure.value, region=self.region.value
+        return [
+            figure_of(
+                each,
+                Captioned(
+                    each.value.summary()[0], effect_maps(each.value, dict(enumerate(_TITLES[: len(each.value)])))
+                ),
             )
+            for each in self.answers
+            if isinstance(each.value, EffectResult)
+        ]
 
-    def _show(self, result: EffectResult | None) -> None:
-        self.shown = result
-        if result is None:
-            self.maps.object = self.numbers.object = ""
-            return
-        titles = _TITLES[: len(result)]
-        self.maps.object = boards.boards(result, titles)
-        rows = [[text, *map(_number, getattr(result, name).tolist())] for name, text in _METRICS.items()]
-        self.numbers.object = (
-            (
-                cards.table(["Exact maps", *titles], rows)
-                if result.settings["exact"]
-                else cards.paragraph(Mapping.PREVIEW)
-            )
-            + cards.paragraph(_METHODS[result.intervention])
-            + cards.paragraph(self._origins, "muted")
-        )
+
+def _together(stages: list[Expression], label: int) -> Call:
+    """The clean image and what each stage made of it, as one set, so that their maps are refined abreast."""
+    pixels = [Part(stages[0], "clean"), *(Part(each, "images") for each in stages)]
+    return Call("load_images", Call(torch.cat, pixels), labels=[label] * len(pixels))
+
+
+def _maps(result: EffectResult, caption: str) -> str:
+    titles = _TITLES[: len(result)]
+    rows = [[text, *map(_number, getattr(result, name).tolist())] for name, text in _METRICS.items()]
+    return (
+        boards.boards(result, titles)
+        + (cards.table(["Exact maps", *titles], rows) if result.settings["exact"] else cards.paragraph(PREVIEW))
+        + cards.paragraph(_METHODS[result.intervention])
+        + cards.paragraph(f"{caption}.", "muted")
+    )
 
 
 def _number(value: float) -> str:

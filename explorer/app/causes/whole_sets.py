@@ -1,77 +1,44 @@
 """The paper's three findings, over a whole set."""
 
-from typing import Any, cast
-
-import panel as pn
-import panel_material_ui as pmui
-
-from explorer.app import code
-from explorer.app.live_plot import PlotRow
-from explorer.app.run_chooser import RunChooser, RunSection
-from explorer.app.scheduler import Lane
-from explorer.app.script import call
-from explorer.app.task import Task
-from explorer.app.widgets import html_pane, row
-from explorer.app.workspace import Subject, Workspace
-from explorer.attacks.attack import run_attack
-from explorer.attacks.settings import AttackSettings
-from explorer.causal.compare_effects import EffectComparison, run_effect_comparison
-from explorer.causal.settings import RegionSettings
-from explorer.core.progress import Run, stage
+from explorer.app.call import Answer, Call
+from explorer.app.places import Charts, Place
+from explorer.app.remedies import NO_BUDGET
+from explorer.app.runs import RunSection
+from explorer.app.widgets import column, row
+from explorer.app.workspace import ATTACK_CONTROLS, Workspace
+from explorer.causal.compare_effects import EffectComparison
 from explorer.plots import cards, causes
 from explorer.plots.style import STAGE_COLOURS
-from explorer.reversal.reverse import run_reversal
 
 _LIVE_IMAGES = 20
 
 
 class WholeSetsSection(RunSection):
     title = "Whole sets"
+    sidebar = ATTACK_CONTROLS
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self.runs = RunChooser({"cifar10-vit": "effects-cifar10-vit", "DeiT-Tiny": "effects-deit-tiny"}, self.refresh)
-        start = pmui.Button(
-            label=f"Run live on the sidebar's first {_LIVE_IMAGES} images", align="center", on_click=self._start
+        super().__init__(
+            workspace, "Removing patches", {"cifar10-vit": "effects-cifar10-vit", "DeiT-Tiny": "effects-deit-tiny"}
         )
-        self.task = Task(Lane.LONG, "Removing patches")
-        self.table, self.notes = html_pane(), html_pane()
-        self.plots = PlotRow(3, sizing_mode="stretch_width")
-        self.layout = pn.Column(
-            row(self.runs, start), self.task, self.table, self.plots, self.notes, sizing_mode="stretch_width"
+        self.table, self.notes, self.plots = Place(), Place(), Charts(3, least=220)
+        self.layout = column(
+            row(self.runs, self.running.starter(f"Run live on the sidebar's first {_LIVE_IMAGES} images")),
+            self.running.line,
+            self.running.dims(self.table, self.plots, self.notes),
         )
 
-    def _start(self, _: Any) -> None:
-        if (subject := self.workspace.subject) is not None:
-            view = self.workspace.view
-            self.task.start(
-                _run(subject, view.attack_settings(), view.target), self.runs.shower(self._live_code(subject))
-            )
-
-    def _live_code(self, subject: Subject) -> list[str]:
-        workspace, reversal = self.workspace, None
-        if subject.model.head is not None:
-            reversal = code.reversal_source(subject.reversal_settings(workspace.view.norm))
-        return [
-            *code.subject_lines(workspace, with_head=True),
-            f"adv = {code.attack_source(workspace, code.first_images(_LIVE_IMAGES))}",
-            f"result = {call('compare_effects', code.MODEL, code.ADVERSARIAL, reversal=reversal)}",
-        ]
-
-    def draw(self) -> None:
-        result = cast(EffectComparison, self.runs.result)
-        self.table.object = causes.effect_table(result) + cards.legend(
-            (each, STAGE_COLOURS[each]) for each in result.stages
-        )
-        self.plots.draw(causes.effect_figures(result))
-        self.notes.object = cards.command(result.command)
+    def draw(self) -> list[Answer]:
+        workspace = self.workspace
+        attack = workspace.attack_on(workspace.first(_LIVE_IMAGES))
+        reversal = workspace.reversal_of(attack, workspace.state["norm"])
+        call = Call("compare_effects", workspace.model, attack, reversal=reversal and reversal.called(title="reversed"))
+        answer = self.offer(workspace.subject and call, "" if workspace.eps else NO_BUDGET)
+        self.table.draw(_table, answer.value)
+        self.plots.draw(causes.effect_figures, answer.value)
+        self.notes.draw(cards.command, answer.value.command)
+        return [answer]
 
 
-def _run(subject: Subject, settings: AttackSettings, target: Any) -> Run[EffectComparison]:
-    attack = yield from stage(run_attack(subject.model, subject.images[:_LIVE_IMAGES], settings, target), 0, 0.1)
-    reversal = None
-    if subject.model.head is not None:
-        reversal = yield from stage(
-            run_reversal(subject.model, attack, subject.reversal_settings(settings.norm)), 0.1, 0.1
-        )
-    return (yield from stage(run_effect_comparison(subject.model, attack, reversal, RegionSettings()), 0.2, 0.8))
+def _table(result: EffectComparison) -> str:
+    return causes.effect_table(result) + cards.legend((each, STAGE_COLOURS[each]) for each in result.stages)

@@ -1,31 +1,23 @@
 """Certified accuracy against radius: recorded runs, live ones and published logs together."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any, cast
 
-import panel as pn
-import panel_material_ui as pmui
+import holoviews as hv
 
-from explorer.app import catalog, code, uploads
+from explorer.app import catalog
+from explorer.app.call import Answer, Call, Upload
 from explorer.app.certify.controls import SmoothingControls
-from explorer.app.link import Controls, values_of
-from explorer.app.live_plot import LivePlot
-from explorer.app.page import Page
+from explorer.app.page import Section
+from explorer.app.places import Charts, Place
+from explorer.app.remedies import warnings
 from explorer.app.scheduler import Lane
-from explorer.app.script import call
-from explorer.app.task import Task, in_one_step
-from explorer.app.widgets import html_pane, row, upload_button
+from explorer.app.task import STOPPED_EARLY
+from explorer.app.widgets import column, row, upload_button
 from explorer.app.workspace import Workspace
-from explorer.core.classifier import Classifier
-from explorer.core.progress import Run
-from explorer.data.image_set import ImageSet
 from explorer.plots import cards, certificates
 from explorer.plots.figure_files import Captioned
-from explorer.smoothing.certify import run_certification
-from explorer.smoothing.result import CertificationResult
-from explorer.smoothing.settings import CertifySettings
 
-_MOST_CURVES = 5
 _RADII = (0, 0.25, 0.5, 0.75)
 _HOW_TO_READ = (
     "Bands are 95% intervals, and dotted lines the most that n draws can certify. The dashed envelope takes the best "
@@ -34,97 +26,90 @@ _HOW_TO_READ = (
 )
 
 
-class CurvesSection(Page):
+class CurvesSection(Section):
     title = "Curves"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.results: dict[str, CertificationResult] = {}
-        self._code: dict[str, list[str]] = {}
-        for file in catalog.recorded_names("certify-"):
-            each = cast(CertificationResult, catalog.recorded(file))
-            name = f"Recorded: {each.model_name}, σ = {each.settings['sigma']:g}"
-            self.results[name], self._code[name] = each, [f"curves.append({catalog.recorded_source(file)})"]
-        first = [name for name in self.results if "cifar10" in name]
-        self.shown: Any = pmui.MultiChoice(
-            label="Curves",
-            options=list(self.results),
-            value=first,
-            max_items=_MOST_CURVES,
-            sizing_mode="stretch_width",
+        recorded = map(catalog.recorded, catalog.recorded_names("certify-"))
+        self.recorded = {
+            f"Recorded: {each.value.model_name}, σ = {each.value.settings['sigma']:g}": each for each in recorded
+        }
+        self.smoothing = SmoothingControls(self, draws=10_000)
+        self.shown = self.controls.several(
+            "curves", "Curves", self.recorded.keys(), [each for each in self.recorded if "cifar10" in each]
         )
-        self.smoothing = SmoothingControls(workspace, draws=10_000)
-        start = pmui.Button(label="Certify the images", align="center", on_click=self._start)
-        self.upload = upload_button("Add a published log")
-        self.task, self.reading = Task(Lane.LONG, "Certifying"), Task(Lane.LOADING, "Reading")
-        self.plot = LivePlot(certificates.certified_curves([], slots=_MOST_CURVES, height=280))
-        self.table, self.notes = html_pane(), html_pane()
-        self.layout = pn.Column(
-            row(self.smoothing, start),
-            self.task,
+        self.certifying, self.reading = self.work(Lane.LONG, "Certifying"), self.work(Lane.LOADING, "Reading")
+        for each in (self.certifying, self.reading):
+            # Each curve keeps its own name, which says what it answers, so none goes out of date.
+            each.is_on_show, each.task.on_answer = False, partial(_add, workspace, self.shown.key)
+        self.plot, self.table, self.notes = Charts(live=True), Place(), Place()
+        self.layout = column(
+            row(*self.smoothing.parts, self.certifying.starter("Certify the images")),
+            self.certifying.line,
             self.plot,
             self.table,
-            row(self.shown, self.upload),
-            self.reading,
+            row(self.shown, upload_button("Add a published log", self.upload)),
+            self.reading.line,
             self.notes,
-            sizing_mode="stretch_width",
         )
-        self.shown.param.watch(self.refresh, "value")
-        self.upload.param.watch(self._uploaded, "value")
 
-    def _start(self, _: Any) -> None:
-        def show(result: CertificationResult) -> None:
-            self._add(f"Live: {result.model_name}, σ = {result.settings['sigma']:g}, {images}", result, lines)
+    def upload(self, files: list[Upload]) -> None:
+        self.reading.task.offer(Call("load_result", files[0]).called(title=f"Log: {files[0].name}"))
+        self.reading.start()
 
-        images = self.workspace.view.images
-        source = self.smoothing.source("certify", "images", decide_at=_decided(self.smoothing.sigma.value))
-        lines = [*code.subject_lines(self.workspace), f"curves.append({source})"]
-        self.task.start(self.smoothing.run(_sequentially, slice(None)), show, on_partial=show)
-
-    def _uploaded(self, _: Any) -> None:
-        if self.upload.value:
-            read = partial(uploads.open_log, (self.upload.filename, self.upload.value))
-            lines = [f"curves.append({call('load_result', self.upload.filename)})"]
-            self.reading.start(in_one_step(read), lambda log: self._add(f"Log: {log.model_name}", log, lines))
-
-    def _add(self, name: str, result: CertificationResult, lines: list[str]) -> None:
-        self.results[name], self._code[name] = result, lines
-        if name in self.shown.value:
-            self.refresh()
-        else:
-            self.shown.param.update(options=list(self.results), value=[*self.shown.value, name][-_MOST_CURVES:])
-
-    def controls(self) -> Controls:
-        return self.smoothing.controls() | values_of(curves=self.shown)
-
-    def code(self) -> list[str]:
-        lines = ["curves = []", *(line for name in self._names() for line in self._code[name])]
-        return [*lines, "curves[0].plot(beside=curves[1:])"] if self._names() else lines
+    def draw(self) -> list[Answer]:
+        self.smoothing.read()
+        decided = [round(each * self.smoothing.sigma.value, 9) for each in range(4)]
+        self.certifying.task.offer(self.smoothing.call("certify", self.workspace.images, decide_at=decided))
+        known = self.recorded | self.workspace.curves
+        self.curves = {_marked(name, known[name]): known[name] for name in self.shown.read(known.keys())}
+        self.plot.draw(_figure, self.curves)
+        self.table.draw(_table, self.curves)
+        self.notes.draw(_notes, self.curves)
+        return [replace(each, call=each.call.called("curve")) for each in self.curves.values()]
 
     def figures(self) -> list[Captioned]:
-        results = [self.results[each] for each in self._names()]
-        return [Captioned("Certified accuracy in L2", results[0].plot(beside=results[1:]))] if results else []
-
-    def _names(self) -> list[str]:
-        return [each for each in self.shown.value if each in self.results][:_MOST_CURVES]
-
-    def draw(self) -> None:
-        names = self._names()
-        results = [self.results[each] for each in names]
-        self.plot.draw(certificates.certified_curves(results, slots=_MOST_CURVES, height=280))
-        self.table.object = certificates.certificate_table(results, _RADII, names)
-        notes = [_HOW_TO_READ, *(f"{each.description}." for each in results)]
-        if not all(each.labelled for each in results):
-            notes.append("Without labels, a curve is agreement with the model's own clean prediction.")
-        self.notes.object = cards.paragraph(" ".join(notes), "muted") + "".join(
-            cards.command(each.command) for each in results
-        )
+        return [Captioned("Certified accuracy in L2", _figure(self.curves, legend=True))] if self.curves else []
 
 
-def _sequentially(model: Classifier, images: ImageSet, settings: CertifySettings) -> Run[CertificationResult]:
-    start = partial(run_certification, model, images, settings, _decided(settings.sigma))
-    return catalog.resumed(start, CertificationResult, images.content_hash(), settings, model=model)
+def _add(workspace: Workspace, key: str, answer: Answer) -> None:
+    """Only the same call takes a curve's place, and that goes on from it."""
+    curves, call, result = workspace.curves, answer.call, answer.value
+    name = next((name for name, each in curves.items() if each.call == call), None)
+    if name is None and isinstance(call, Call):
+        name = call.title
+        if not name:
+            model, images, settings = *call.arguments, result.settings
+            name = f"Live: {model.title}, σ = {settings['sigma']:g}, n ≤ {settings['n']:,}, {images.title}"
+        name += f" ({len(curves) + 1})" * (name in curves)
+    assert name is not None
+    if name not in curves or curves[name].mark in ("", STOPPED_EARLY):
+        workspace.state.choose(key, [*workspace.state[key], name])
+        workspace.state.values[key] = [*workspace.state[key], name]
+    is_part = not answer.mark and not result.finished
+    curves[name] = replace(answer, mark=STOPPED_EARLY) if is_part else answer
 
 
-def _decided(sigma: float) -> list[float]:
-    return [each * sigma for each in range(4)]
+def _marked(name: str, curve: Answer) -> str:
+    return f"{name} ({curve.mark.lower()})" if curve.mark else name
+
+
+def _figure(curves: dict[str, Answer], *, legend: bool = False) -> hv.Overlay:
+    results = [each.value for each in curves.values()]
+    return certificates.certified_curves(results, names=list(curves), legend=legend, height=280)
+
+
+def _table(curves: dict[str, Answer]) -> str:
+    return certificates.certificate_table([each.value for each in curves.values()], _RADII, list(curves))
+
+
+def _notes(curves: dict[str, Answer]) -> str:
+    results = [each.value for each in curves.values()]
+    notes = [_HOW_TO_READ, *(f"{each.description}." for each in results)]
+    if not all(each.labelled for each in results):
+        notes.append("Without labels, a curve is agreement with the model's own clean prediction.")
+    if any(each.mark for each in curves.values()):
+        notes.append("In an unfinished curve, images count only for what has been proven so far.")
+    doubts = warnings(dict.fromkeys(warning for each in results for warning in each.warnings))
+    return doubts + cards.paragraph(" ".join(notes), "muted") + "".join(cards.command(each.command) for each in results)

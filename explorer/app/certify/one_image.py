@@ -1,102 +1,78 @@
 """One image's votes and its bound closing in, and its certificate beside an attack."""
 
-from typing import Any
+import numpy as np
 
-import panel as pn
-import panel_material_ui as pmui
-
-from explorer.app import code
+from explorer.app.call import Answer, Call
 from explorer.app.certify.controls import SmoothingControls
-from explorer.app.link import Controls
-from explorer.app.live_plot import LivePlot, PlotRow
-from explorer.app.page import Page
+from explorer.app.page import Section, figure_of
+from explorer.app.places import Charts, Place
 from explorer.app.scheduler import Lane
-from explorer.app.script import Source
-from explorer.app.strip import image_strip
-from explorer.app.task import Task
-from explorer.app.widgets import html_pane, row
+from explorer.app.strip import Strip
+from explorer.app.widgets import column, row
 from explorer.app.workspace import Workspace
-from explorer.core.classifier import Classifier
-from explorer.core.progress import Run, stage
-from explorer.data.image_set import ImageSet
 from explorer.plots import cards, certificates
 from explorer.plots.figure_files import Captioned
-from explorer.smoothing.bracket import BracketResult, run_bracket
-from explorer.smoothing.certify import run_certification
+from explorer.smoothing.bracket import BracketResult
 from explorer.smoothing.result import CertificationResult
-from explorer.smoothing.settings import CertifySettings
 
 _BRACKETED_IMAGES = 20
 
 
-class OneImageSection(Page):
+class OneImageSection(Section):
     title = "One image"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.smoothing = SmoothingControls(workspace, draws=2000, on_change=self.refresh)
-        self.task, self.bracketing = Task(Lane.FOLLOWING, "Voting"), Task(Lane.LONG, "Certifying and attacking")
-        self.shown: CertificationResult | None = None
-        self.bound = LivePlot(certificates.closing_bound(None))
-        self.about = html_pane(sizing_mode=None, width=280)
-        start = pmui.Button(label=f"Bracket the first {_BRACKETED_IMAGES}", align="center", on_click=self._bracket_all)
-        self.brackets = PlotRow(1, sizing_mode="stretch_width")
-        self.layout = pn.Column(
-            image_strip(workspace),
-            row(self.smoothing, start),
-            self.bracketing,
-            self.brackets,
-            row(self.bound, self.about),
-            self.task,
-            sizing_mode="stretch_width",
+        self.strip, self.smoothing = Strip(workspace), SmoothingControls(self, draws=2000)
+        self.voting, self.attacking = self.work(Lane.FOLLOWING, "Voting"), self.work(Lane.FOLLOWING, "Attacking")
+        self.bracketing = self.work(Lane.LONG, "Certifying and attacking")
+        self.bound, self.about, self.brackets = Charts(live=True), Place(width=250), Charts()
+        self.layout = column(
+            self.strip,
+            row(*self.smoothing.parts, self.bracketing.starter(f"Bracket the first {_BRACKETED_IMAGES}")),
+            self.voting.dims(row(self.bound, self.about)),
+            self.voting.line,
+            self.attacking.line,
+            self.bracketing.line,
+            self.bracketing.dims(self.brackets),
         )
-        workspace.param.watch(self.refresh, "subject")
-        workspace.view.param.watch(self.refresh, "index")
 
-    def controls(self) -> Controls:
-        return self.smoothing.controls()
+    def draw(self) -> list[Answer]:
+        workspace, smoothing = self.workspace, self.smoothing
+        self.strip.follow()
+        smoothing.read()
+        # With radii this close together, sampling goes on for as long as the bound can still rise.
+        radii = Call(np.linspace, 0, round(5 * smoothing.sigma.value, 9), 251)
+        call = smoothing.call("certify", workspace.image(), decide_at=radii)
+        votes = self.voting.task.follow(call and call.called("votes"), None if call else workspace.loading)
+        # The attack needs only the smoothed answer, which the first few draws decide.
+        call = smoothing.call("bracket", workspace.image(), decide_at=[0])
+        attacked = self.attacking.task.follow(call and call.called("attacked"), self.voting.task)
+        self.bound.draw(certificates.closing_bound, votes)
+        is_beside = self.attacking.task.is_stale == self.voting.task.is_stale
+        self.about.draw(_about, votes, attacked if is_beside else None)
+        call = smoothing.call("bracket", workspace.first(_BRACKETED_IMAGES))
+        self.bracketing.task.offer(call and call.called("brackets"))
+        self.brackets.draw(certificates.brackets, self.bracketing.task.value)
+        return [answer for each in self.statuses for answer in each.task.shown()]
 
-    def code(self) -> list[str]:
-        image, radii = (
-            f"images[{self.workspace.view.index}]",
-            Source(f"[{self.smoothing.sigma.value} * each / 50 for each in range(250)]"),
-        )
-        return [
-            *code.subject_lines(self.workspace),
-            f"result = {self.smoothing.source('certify', image, decide_at=radii)}",
-            f"attacked = {self.smoothing.source('bracket', image)}  # draws all n votes first",
-        ]
+    def unlinkable(self) -> list[str]:
+        return ["the live brackets"] * (self.bracketing.task.answer is not None)
 
     def figures(self) -> list[Captioned]:
-        return [] if self.shown is None else [Captioned(self.shown.description, certificates.closing_bound(self.shown))]
-
-    def draw(self) -> None:
-        self.task.stop()
-        if self.workspace.subject is not None:
-            index = self.workspace.view.index
-            self.task.start(self.smoothing.run(_closing_in, slice(index, index + 1)), self._show, on_partial=self._show)
-
-    def _bracket_all(self, _: Any) -> None:
-        run = self.smoothing.run(run_bracket, slice(_BRACKETED_IMAGES))
-        self.bracketing.start(run, lambda result: self.brackets.draw([certificates.brackets(result)]))
-
-    def _show(self, result: CertificationResult) -> None:
-        self.shown = result
-        self.bound.draw(certificates.closing_bound(result))
-        self.about.object = cards.paragraph(result.description, "heading") + "".join(
-            map(cards.paragraph, _findings(result))
-        )
+        votes = [each for each in self.voting.task.shown() if each.value is not None]
+        bounds = [
+            figure_of(each, Captioned(each.value.description, certificates.closing_bound(each.value))) for each in votes
+        ]
+        return [*bounds, *map(figure_of, self.bracketing.task.shown())]
 
 
-def _closing_in(model: Classifier, image: ImageSet, settings: CertifySettings) -> Run[BracketResult]:
-    # With radii this close together, sampling goes on for as long as the bound can still rise.
-    certified = yield from run_certification(
-        model, image, settings, [settings.sigma * each / 50 for each in range(250)]
-    )  # type: ignore[misc]
-    return (yield from stage(run_bracket(model, image, settings, certified), 0.9, 0.1, so_far=lambda: certified))
+def _about(result: CertificationResult, attacked: BracketResult | None) -> str:
+    heading = cards.paragraph(f"Image {result.names[0]}: {result.description}", "heading")
+    return heading + "".join(map(cards.paragraph, _findings(result, attacked)))
 
 
-def _findings(result: CertificationResult) -> list[str]:
+def _findings(result: CertificationResult, attacked: BracketResult | None) -> list[str]:
     assert result.votes is not None and result.samples is not None
     votes, label = f"{int(result.votes[0]):,} of {int(result.samples[0]):,} votes", result.classes[result.labels[0]]
     if result.predictions[0] < 0:
@@ -106,8 +82,8 @@ def _findings(result: CertificationResult) -> list[str]:
         f"{answer} has {votes}{'' if answer == label else f', though the label is {label}'}.",
         f"No attack shorter than {float(result.radii[0]):.3f} in L2 changes that answer.",
     ]
-    if isinstance(result, BracketResult):
-        other = result.class_names(result.attack_predictions)[0]
-        found = f"One of length {float(result.attack_distances[0]):.3f} changes it to {other}, on fresh draws."
+    if attacked is not None:
+        other = attacked.class_names(attacked.attack_predictions)[0]
+        found = f"One of length {float(attacked.attack_distances[0]):.3f} changes it to {other}, on fresh draws."
         lines.append("No attack was confirmed." if other is None else f"{found} The truth lies between.")
     return lines

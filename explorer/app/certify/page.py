@@ -3,14 +3,11 @@
 from explorer.app.certify.black_box import BlackBoxSection
 from explorer.app.certify.curves import CurvesSection
 from explorer.app.certify.one_image import OneImageSection
-from explorer.app.sections import SectionedPage
+from explorer.app.page import Page
 
-
-class CertifyPage(SectionedPage):
-    title = "Certify"
-    introduction = (
-        "The smoothed classifier answers with the model's most common class under Gaussian noise (Cohen et al., 2019). "
-        "A clear majority proves that no attack within an L2 radius can change that answer. The certificate is for the "
-        "smoothed classifier and the L2 norm, not for the model itself."
-    )
-    sections = [CurvesSection, OneImageSection, BlackBoxSection]  # noqa: RUF012
+_INTRODUCTION = (
+    "The smoothed classifier answers with the model's most common class under Gaussian noise (Cohen et al., 2019). "
+    "A clear majority proves that no attack within an L2 radius can change that answer. The certificate is for the "
+    "smoothed classifier and the L2 norm, not for the model itself."
+)
+CERTIFY = Page("Certify", _INTRODUCTION, [CurvesSection, OneImageSection, BlackBoxSection])

@@ -1,25 +1,19 @@
 """Accuracy against the pairing weight, on MNIST."""
 
-from typing import Any, cast
+from dataclasses import replace
 
-import panel as pn
-import panel_material_ui as pmui
+import holoviews as hv
 
 from explorer.app import catalog
-from explorer.app.link import Controls, values_of
-from explorer.app.live_plot import PlotRow
-from explorer.app.page import Page, figures_of
+from explorer.app.call import Answer, Call
+from explorer.app.page import Section
+from explorer.app.places import Charts, Place
 from explorer.app.scheduler import Lane
-from explorer.app.script import call, options_of
-from explorer.app.task import Task
-from explorer.app.widgets import html_pane, menu, option_slider, row
+from explorer.app.widgets import column, html_pane, row
 from explorer.app.workspace import Workspace
-from explorer.core.journal import journalled
 from explorer.plots import cards, defences
-from explorer.plots.figure_files import Captioned
 from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import SweepSettings
-from explorer.training.sweep import run_sweep
 
 _METHODS = ("alp", "clp", "logit-squeezing")
 _HOW_TO_READ = (
@@ -28,63 +22,51 @@ _HOW_TO_READ = (
 )
 
 
-class SweepSection(Page):
+class SweepSection(Section):
+    """Each method has a task of its own, whose live sweep takes the place of the recorded one."""
+
     title = "Pairing weight"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.results = {each: cast(DefenceComparison, catalog.recorded(f"sweep-{each}")) for each in _METHODS}
-        self._sources = {each: catalog.recorded_source(f"sweep-{each}") for each in _METHODS}
-        self.method = menu("Method", list(_METHODS), value=_METHODS[-1], align="center")
-        self.epochs = option_slider(SweepSettings, "epochs", "Epochs", value=5, end=20)
-        start = pmui.Button(label="Sweep live on mnist-sample", align="center", on_click=self._start)
-        self.task = Task(Lane.LONG, "Sweeping")
-        self.plots, self.table = PlotRow(len(_METHODS), sizing_mode="stretch_width"), html_pane()
-        key = cards.legend(defences.SWEEP_COLOURS.items()) + cards.paragraph(_HOW_TO_READ, "muted")
-        self.layout = pn.Column(
+        self.method = self.controls.menu("method", "Method", _METHODS, _METHODS[-1])
+        self.epochs = self.controls.option("epochs", "Epochs", SweepSettings, "epochs", default=5, end=20)
+        self.sweeps = {each: self.work(Lane.LONG, f"Sweeping {each}") for each in _METHODS}
+        self.starters = {name: each.starter("Sweep live on mnist-sample") for name, each in self.sweeps.items()}
+        self.plots, self.table = Charts(len(_METHODS), least=220), Place()
+        self.layout = column(
             self.plots,
-            html_pane(key),
-            row(self.method, self.epochs, start),
-            self.task,
+            html_pane(cards.legend(defences.SWEEP_COLOURS.items()) + cards.paragraph(_HOW_TO_READ, "muted")),
+            row(self.method, self.epochs, *self.starters.values()),
+            *(each.line for each in self.sweeps.values()),
             self.table,
-            sizing_mode="stretch_width",
-        )
-        self.method.param.watch(self._draw_table, "value")
-
-    def _start(self, _: Any) -> None:
-        settings = SweepSettings(
-            method=self.method.value, eps=0.3, epochs=self.epochs.value, batch_size=64, test_count=100
-        )
-        run = run_sweep("mnist-sample", "mnist-sample", settings, device=self.workspace.view.device)
-        self.task.start(
-            journalled(run, catalog.kept_run(settings), "sweep"), lambda result: self._show(result, settings)
         )
 
-    def _show(self, result: DefenceComparison, settings: SweepSettings) -> None:
-        self.results[settings.method] = result
-        options = options_of(SweepSettings, settings)
-        self._sources[settings.method] = call("sweep_pairing", "mnist-sample", "mnist-sample", **options)
-        self.refresh()
+    def draw(self) -> list[Answer]:
+        workspace, chosen, answers = self.workspace, self.method.read(), {}
+        options = {"eps": 0.3, "epochs": self.epochs.read(), "batch_size": 64, "test_count": 100}
+        options["device"] = workspace.shelf.device_option(workspace.state["device"])
+        for method, status in self.sweeps.items():
+            status.task.offer(Call("sweep_pairing", "mnist-sample", "mnist-sample", method=method, **options))
+            self.starters[method].visible = method == chosen
+            (answer,) = status.task.shown() or [catalog.recorded(f"sweep-{method}")]
+            answers[method] = replace(answer, call=answer.call.called(method.replace("-", "_")))
+        self.plots.draw(_figures, {name: (each.value, each.mark) for name, each in answers.items()})
+        self.table.draw(_table, answers[chosen].value)
+        return list(answers.values())
 
-    def controls(self) -> Controls:
-        return values_of(method=self.method)
+    def unlinkable(self) -> list[str]:
+        return [f"the live sweep of {name}" for name, each in self.sweeps.items() if each.task.answer is not None]
 
-    def code(self) -> list[str]:
-        return [
-            *(f"{name.replace('-', '_')} = {each}" for name, each in self._sources.items()),
-            self.method.value.replace("-", "_"),
-        ]
 
-    def figures(self) -> list[Captioned]:
-        return figures_of(*self.results.values())
-
-    def draw(self) -> None:
-        self.plots.draw(
-            defences.sweep_curves(each).opts(title=f"{name}, {'recorded' if each.command else 'live'}", backend="bokeh")
-            for name, each in self.results.items()
+def _figures(sweeps: dict[str, tuple[DefenceComparison, str]]) -> list[hv.Overlay]:
+    return [
+        defences.sweep_curves(each).opts(
+            title=f"{name}, {mark.lower() or ('recorded' if each.command else 'live')}", backend="bokeh"
         )
-        self._draw_table()
+        for name, (each, mark) in sweeps.items()
+    ]
 
-    def _draw_table(self, *_: Any) -> None:
-        result = self.results[self.method.value]
-        self.table.object = defences.attack_table(result) + cards.command(result.command)
+
+def _table(result: DefenceComparison) -> str:
+    return defences.attack_table(result) + cards.command(result.command)

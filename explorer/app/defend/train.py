@@ -1,36 +1,33 @@
 """Training a model on the page."""
 
-import io
+import re
+import tempfile
 from functools import partial
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
-import panel as pn
-import panel_material_ui as pmui
+import holoviews as hv
 
-from explorer.app import catalog, uploads
-from explorer.app.download import saved_bytes
-from explorer.app.link import Controls, values_of
-from explorer.app.live_plot import LivePlot
-from explorer.app.page import Page
+from explorer.app import budgets, uploads
+from explorer.app.call import Answer, Call, Given, Part, Upload
+from explorer.app.page import Section, figure_of
+from explorer.app.places import Charts, Place
+from explorer.app.remedies import warnings
 from explorer.app.scheduler import Lane
-from explorer.app.script import Source, call, options_of
-from explorer.app.task import Task
-from explorer.app.widgets import html_pane, menu, number_field, option_menu, row, upload_button
-from explorer.app.workspace import YOUR_IMAGES, Workspace
+from explorer.app.search.networks import search_runs
+from explorer.app.share import as_download, send_when_made
+from explorer.app.shelf import YOUR_IMAGES
+from explorer.app.task import UNFINISHED
+from explorer.app.widgets import button, choices, column, html_pane, row, upload_button
+from explorer.app.workspace import Workspace
 from explorer.core.classifier import Classifier
-from explorer.core.progress import Run
-from explorer.data.load import load_for_fitting
-from explorer.nas.result import SearchResult
 from explorer.plots import cards, curves
 from explorer.plots.figure_files import Captioned
 from explorer.training.card import describe_card, validation_count
-from explorer.training.result import TrainingResult
 from explorer.training.settings import ARCHITECTURES, TrainSettings, applies
-from explorer.training.train import run_training
 
-_SIDEBAR_MODEL = "the sidebar's model"
-_SEARCHED = "the Search page's"
-_DIGITS = "mnist-sample"
+_SIDEBAR_MODEL, _LIVE, _SEARCHED = "the sidebar's model", "Live", "the Search page's"
+_DIGITS, _SET = "mnist-sample", "training set"
 _NUMBERS = {
     "eps": "Budget ε",
     "steps": "Attack steps",
@@ -40,143 +37,155 @@ _NUMBERS = {
     "sigma": "Noise σ",
     "consistency": "Consistency",
 }
+_STILL_SEARCHING = "The search is still running. Wait for its architecture, or cancel it to train its leaders."
 
 
-class TrainSection(Page):
+class TrainSection(Section):
     title = "Train"
+    sidebar = ("norm",)
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.shown: Classifier | None = None
-        self._source = workspace.model_source(workspace.view.model)
-        self._uploads: dict[str, bytes] = {}
-        self.images = menu("Train on", [_DIGITS, *([] if workspace.own_images is None else [YOUR_IMAGES])])
-        self.upload = upload_button(
-            "Upload a set",
-            description="Labelled images, as a zip, .npz or Parquet.",
-            accept=",".join(uploads.SET_SUFFIXES),
+        controls = self.controls
+        self.images = controls.menu("train_on", "Train on", [_DIGITS])
+        self.architecture = controls.menu(
+            "architecture", "Architecture", [*ARCHITECTURES, _SEARCHED, _SIDEBAR_MODEL], "small-cnn"
         )
-        self.architecture = menu("Architecture", [*ARCHITECTURES, _SEARCHED, _SIDEBAR_MODEL], value="small-cnn")
-        self.method = option_menu(TrainSettings, "method", "Method")
-        self.epochs = number_field(TrainSettings, "epochs", "Epochs", width=80)
-        self.fields: dict[str, Any] = {
-            name: number_field(TrainSettings, name, label) for name, label in _NUMBERS.items()
+        self.search = search_runs(controls, workspace)
+        self.method = controls.menu("method", "Method", choices(TrainSettings, "method"), "alp")
+        self.epochs = controls.field("epochs", "Epochs", "10", width=80)
+        self.numbers = {name: controls.field(f"train_{name}", label) for name, label in _NUMBERS.items()}
+        self.menus = {
+            name: controls.menu(f"train_{name}", name.title(), choices(TrainSettings, name))
+            for name in ("target", "pair")
         }
-        self.fields |= {
-            name: option_menu(TrainSettings, name, label) for name, label in [("target", "Target"), ("pair", "Pair")]
-        }
-        self.fields["eps"].value = "0.3"
-        self.task = Task(Lane.LONG, "Training")
-        self.losses, self.accuracies = LivePlot(curves.loss_curve([])), LivePlot(curves.validation_curves([], 0))
-        self.heading, self.about, self.key = html_pane(), html_pane(), html_pane()
-        self.save = pmui.FileDownload(label="Save the model", variant="outlined", size="small", visible=False)
-        start = pmui.Button(label="Start training", align="center", on_click=self._start)
-        self.layout = pn.Column(
-            row(self.images, self.upload, self.architecture, self.method, self.epochs, start),
-            row(*self.fields.values()),
-            self.task,
-            self.heading,
-            row(self.losses, self.accuracies),
-            self.key,
-            self.about,
-            self.save,
-            sizing_mode="stretch_width",
+        self.shown = controls.menu("run", "Show", [_SIDEBAR_MODEL], width=240)
+        self.training = self.work(Lane.LONG, "Training")
+        self.training.task.on_answer = partial(_trained, workspace)
+        self.heading, self.charts, self.about = html_pane(align="center"), Charts(2, live=True), Place()
+        self.save = button("Save the model", self._save, outlined=True)
+        about = "Labelled images, as a zip, .npz or Parquet."
+        upload = upload_button("Upload a set", self.upload, description=about, accept=",".join(uploads.SET_SUFFIXES))
+        self.layout = column(
+            row(self.images, upload, self.architecture, self.search, self.method),
+            row(self.epochs, *self.numbers.values(), *self.menus.values(), self.training.starter("Start training")),
+            self.training.line,
+            row(self.shown, self.heading, self.save),
+            self.training.dims(self.charts, self.about),
         )
-        self.upload.param.watch(self._uploaded, "value")
-        self.method.param.watch(self._method_chosen, "value")
-        workspace.param.watch(self._follow_sidebar, "subject")
-        self.method.value = "alp"
-        self._follow_sidebar()
 
-    def _method_chosen(self, _: Any) -> None:
-        defaults = TrainSettings(method=self.method.value)
-        for name, field in self.fields.items():
-            field.visible = applies(name, self.method.value)
-            if name.endswith("_weight") and field.visible:
-                field.value = f"{getattr(defaults, name):g}"
+    def upload(self, files: list[Upload]) -> None:
+        self.workspace.files[_SET] = files[0]
+        self.images.choose(files[0].name)
+        self.workspace.redraw()
 
-    def _uploaded(self, _: Any) -> None:
-        if self.upload.value:
-            self._uploads = {self.upload.filename: self.upload.value}
-            kept = [each for each in self.images.options if each in (_DIGITS, YOUR_IMAGES)]
-            self.images.param.update(options=[*kept, *self._uploads], value=self.upload.filename)
+    def _save(self) -> None:
+        if (model := self.answers[0].value) is not None:
+            name = re.sub(r"[^\w.]+", "-", f"{model.name} {self.answers[0].mark.lower()}").strip("-.") + ".safetensors"
+            send_when_made(self.workspace, name, lambda: as_download(name, _saved_bytes(model)))
 
-    def _follow_sidebar(self, *_: Any) -> None:
-        if self.workspace.subject is not None and not self.task.is_running:
-            self.shown, self._source = (
-                self.workspace.subject.model,
-                self.workspace.model_source(self.workspace.view.model),
-            )
-            self.refresh()
-
-    def _start(self, _: Any) -> None:
-        options = {name: field.value for name, field in self.fields.items() if field.visible} | {
-            "epochs": self.epochs.value
-        }
-        options = {name: value for name, value in options.items() if value.strip()}
-        self.save.visible = False
-        run = self._run(self.images.value, self.architecture.value, method=self.method.value, **options)
-        self.task.start(run, self._finished, on_partial=self._show)
-
-    def _run(self, images_name: str, architecture: Any, **options: Any) -> Run[TrainingResult]:
-        workspace = self.workspace
-        settings = TrainSettings.of(norm=workspace.view.norm, **options)
-        if images_name in self._uploads:
-            images = uploads.open_training_set((images_name, self._uploads[images_name]))
+    def draw(self) -> list[Answer]:
+        workspace, task = self.workspace, self.training.task
+        task.offer(*self._call())
+        # It turns to each new training, and to each model that is chosen in the sidebar after that.
+        is_newer = task.is_running or workspace.model_at_training == workspace.model
+        options, basis = [_SIDEBAR_MODEL, *[_LIVE] * len(task.shown())], (task.answer_count, workspace.model)
+        is_live = self.shown.read(options, options[-1] if is_newer else None, basis) == _LIVE
+        self.training.is_on_show, notes = is_live, []
+        if is_live:
+            (answer,) = task.shown()
+            trained, notes = Part(answer.call, "model").called("model"), answer.value.warnings
+            answer = Answer(trained, answer.value.model, answer.mark)
         else:
-            images = load_for_fitting(workspace.own_images if images_name == YOUR_IMAGES else _DIGITS)
-        written, model = architecture, None
+            base = workspace.shelf.model(workspace.state["model"], workspace.state["device"])
+            answer = Answer(base, workspace.loading.values.get(base) if workspace.subject else None)
+        model = answer.value
+        is_in_menu = is_live and task.answer is not None and not task.answer.mark
+        name = (
+            ""
+            if model is None
+            else f"Trained. The model is in the sidebar's menu as “{model.name}”."
+            if is_in_menu
+            else model.name
+        )
+        self.heading.object, self.save.disabled = cards.paragraph(name, "heading"), model is None
+        self.charts.draw(_figures, model)
+        self.about.draw(_about, model, notes)
+        return [answer]
+
+    def _call(self) -> tuple[Call, str]:
+        workspace, shelf, state = self.workspace, self.workspace.shelf, self.workspace.state
+        sets: dict[str, Any] = {_DIGITS: _DIGITS}
+        sets |= {} if shelf.own.images is None else {YOUR_IMAGES: Given(shelf.own.images_source, shelf.own.images)}
+        sets |= {file.name: file} if (file := workspace.files.get(_SET)) else {}
+        data, method, norm = self.images.read(sets.keys()), self.method.read(), state["norm"]
+        options = {"method": method, "epochs": self.epochs.number()} | self._options(method, norm)
+        architecture, search, obstacle = self.architecture.read(), self.search.read(), ""
+        self.search.widget.visible, about = architecture == _SEARCHED, f"on {data}"
         if architecture == _SIDEBAR_MODEL:
-            architecture = model = workspace.open_model(workspace.view.model)
-            written = workspace.model_source(workspace.view.model)
+            architecture = shelf.model(state["model"], state["device"]).called("start")
         elif architecture == _SEARCHED:
-            written = architecture = workspace.design or cast(SearchResult, catalog.recorded("search-mnist")).design
-        data = Source("your_images") if images_name == YOUR_IMAGES else images_name
-        self._source = Source(
-            f"{call('train', data, architecture=written, **options_of(TrainSettings, settings))}.model"
+            architecture, obstacle = search.value.design, _STILL_SEARCHING * (UNFINISHED in search.mark)
+            is_found = len(search.value.history) == search.value.total_evaluations
+            about += (
+                f"; {'the architecture found by' if is_found else 'the leaders of'} a search ({self.search.menu.value})"
+            )
+        call = Call(
+            "train", sets[data], architecture=architecture, **options, device=shelf.device_option(state["device"])
         )
-        start = partial(run_training, images, settings, architecture, workspace.view.device, None)
-        result = yield from catalog.resumed(
-            start, TrainingResult, images.content_hash(), written, settings, model=model
-        )
-        assert result.model is not None
-        result.model.card["data"] = images_name
-        return result
+        return call.called("result", f"{about}; {call.caption}"), obstacle
 
-    def _show(self, result: TrainingResult) -> None:
-        if self.shown is None or result.model is not self.shown:
-            self.shown = result.model
-            self.refresh()
-
-    def _finished(self, result: TrainingResult) -> None:
-        assert result.model is not None
-        self.shown = self.workspace.add_model(
-            "trained", f"{result.settings['method']} {result.model_name}", result.model, self._source
-        )
-        self.task.show_note(f"Trained. The model is in the sidebar's menu as “{self.shown.name}”.", result.warnings)
-        self.save.param.update(file=io.BytesIO(saved_bytes(self.shown)), filename="model.safetensors", visible=True)
-        self.refresh()
-
-    def controls(self) -> Controls:
-        return values_of(architecture=self.architecture, method=self.method, epochs=self.epochs) | values_of(
-            **{f"train_{name}": each for name, each in self.fields.items()}
-        )
-
-    def code(self) -> list[str]:
-        return [f"model = {self._source}", "model.card"]
+    def _options(self, method: str, norm: str) -> dict[str, Any]:
+        """Those that the method uses. Each method brings its own weights."""
+        usual, eps = TrainSettings(method=method), budgets.at_notch(3 * budgets.USUAL_NOTCH, norm, 1)
+        defaults = {name: getattr(usual, name) for name in _NUMBERS} | {"eps": eps}
+        options = {name: each.read() or None for name, each in self.menus.items()}
+        for name, field in self.numbers.items():
+            basis = method if name.endswith("_weight") else norm if name == "eps" else None
+            options[name] = field.number("" if defaults[name] is None else f"{defaults[name]:g}", basis)
+        for name, each in (self.numbers | self.menus).items():
+            each.widget.visible = applies(name, method)
+        used = {name: each for name, each in options.items() if applies(name, method)}
+        return used | ({"norm": norm} if "eps" in used else {})
 
     def figures(self) -> list[Captioned]:
-        if self.shown is None or not (history := self.shown.card.get("history")):
-            return []
-        accuracies = curves.validation_curves(history, validation_count(self.shown.card))
-        return [Captioned(self.shown.name, each) for each in (curves.loss_curve(history), accuracies)]
+        (answer,) = self.answers
+        drawn = _figures(answer.value) if answer.value is not None else []
+        return [figure_of(answer, Captioned(answer.value.name, each)) for each in drawn]
 
-    def draw(self) -> None:
-        card = {} if self.shown is None else self.shown.card
-        history = card.get("history", [])
-        self.losses.draw(curves.loss_curve(history))
-        self.accuracies.draw(curves.validation_curves(history, validation_count(card)))
-        self.key.object = cards.legend(curves.validation_key(history))
-        lines = describe_card(card) or ["This model has no card: it was not trained here."]
-        self.heading.object = cards.paragraph("" if self.shown is None else self.shown.name, "heading")
-        self.about.object = "".join(map(cards.paragraph, lines)) + cards.command(card.get("command", ""))
+
+def _trained(workspace: Workspace, answer: Answer) -> None:
+    workspace.model_at_training = workspace.model
+    assert isinstance(answer.call, Call)
+    result, (data,) = answer.value, answer.call.arguments
+    result.model.card["data"] = data.name if isinstance(data, Upload) else data if data == _DIGITS else YOUR_IMAGES
+    if not answer.mark:
+        description = f"{result.settings['method']} {result.model_name}"
+        name = workspace.shelf.add_model("trained", description, Part(answer.call, "model"), result.model)
+        result.model = workspace.shelf.own_model(name)
+
+
+def _saved_bytes(model: Classifier) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        return model.save(Path(scratch) / "model").read_bytes()
+
+
+def _figures(model: Classifier) -> list[hv.Overlay]:
+    history = model.card.get("history")
+    return (
+        [curves.loss_curve(history), curves.validation_curves(history, validation_count(model.card))] if history else []
+    )
+
+
+def _about(model: Classifier, notes: list[str]) -> str:
+    card = model.card
+    lines = describe_card(card) or ["This model has no card: it was not trained here."]
+    used = {
+        name: card[name]
+        for name in (*_NUMBERS, "target", "pair")
+        if card.get(name) is not None and applies(name, card["method"])
+    }
+    settings = Call("train", **used, norm=card.get("norm")).caption
+    lines[1:1] = [f"Settings: {settings}."] if settings else []
+    key = cards.legend(curves.validation_key(card.get("history", [])))
+    return key + "".join(map(cards.paragraph, lines)) + warnings(notes) + cards.command(card.get("command", ""))

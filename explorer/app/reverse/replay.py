@@ -1,75 +1,57 @@
 """The selected image's reversal, step by step."""
 
-import panel as pn
-import panel_material_ui as pmui
-
-from explorer.app import code
-from explorer.app.head_fitting import head_fitting
-from explorer.app.link import Controls, values_of
-from explorer.app.live_plot import LivePlot
-from explorer.app.page import Page, figures_of
-from explorer.app.strip import image_strip
-from explorer.app.widgets import html_pane, row
+from explorer.app.call import Answer
+from explorer.app.head_fitting import HeadFitting
+from explorer.app.image_section import ImageSection
+from explorer.app.page import figure_of
+from explorer.app.places import Charts, Place
+from explorer.app.widgets import column, row
 from explorer.app.workspace import Workspace
 from explorer.plots import cards
 from explorer.plots.figure_files import Captioned
+from explorer.plots.pictures import tile_grid
 from explorer.plots.reversal import loss_path
 from explorer.plots.tiles import reversal_tiles
 from explorer.reversal.result import ReversalResult
-from explorer.reversal.settings import ReverseSettings
+
+_STEPS = 10
 
 
-class ReplaySection(Page):
+class ReplaySection(ImageSection):
     title = "Step by step"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        steps = ReverseSettings().steps
-        self.step = pmui.IntSlider(
-            label="Reversal step",
-            end=steps,
-            value=steps,
-            size="small",
-            marks=True,
-            sizing_mode="stretch_width",
-            margin=(0, 14),
-        )
-        self.tiles, self.about = html_pane(), html_pane()
-        self.losses = LivePlot(loss_path(None))
-        side = pn.Column(self.step, self.losses, width=370)
-        self.layout = pn.Column(
-            image_strip(workspace),
-            head_fitting(workspace),
-            row(self.tiles, side),
-            self.about,
-            sizing_mode="stretch_width",
-        )
-        self.step.param.watch(self.refresh, "value")
-        workspace.param.watch(self.refresh, ["subject", "reversal"])
+        self.step = self.controls.slider("step", "Reversal step", _STEPS, 0, _STEPS, marks=True)
+        self.head, self.reversing = HeadFitting(self), self.status(workspace.reversing)
+        self.tiles, self.about, self.losses = Place(min_width=380), Place(), Charts(live=True)
+        shown = self.reversing.dims(row(self.tiles, column(self.step, self.losses, width=310)), self.about)
+        self.layout = column(self.strip, self.head, shown, *self.attack_lines, self.reversing.line)
 
-    def controls(self) -> Controls:
-        return values_of(step=self.step)
-
-    def code(self) -> list[str]:
-        return code.reversal_lines(self.workspace)
+    def draw(self) -> list[Answer]:
+        self.follow_attack()
+        reversal, step = self.workspace.follow_reversal(), self.step.read()
+        self.head.draw()
+        self.step.widget.visible = reversal is not None
+        self.losses.draw(loss_path, reversal, step)
+        self.tiles.draw(_tiles, reversal, step)
+        self.about.draw(_about, reversal, step)
+        return self.workspace.reversing.shown() or self.workspace.attacking.shown()
 
     def figures(self) -> list[Captioned]:
-        if (reversal := self.workspace.reversal) is None:
+        if not self.workspace.reversing.is_done:
             return []
-        return [*figures_of(reversal), Captioned(reversal.origin, loss_path(reversal, self.step.value))]
+        (answer,), step = self.answers, self.step.value
+        drawn = tile_grid([reversal_tiles(answer.value, 0, step)], ""), loss_path(answer.value, step)
+        return [figure_of(answer, Captioned(f"{answer.value.origin}, at step {step}", each)) for each in drawn]
 
-    def draw(self) -> None:
-        reversal, subject, step = self.workspace.reversal, self.workspace.subject, self.step.value
-        # The last reversal stays on screen while the next is on its way.
-        if reversal is None and subject is not None and subject.model.head is not None:
-            return
-        self.losses.draw(loss_path(reversal, step))
-        self.tiles.object = "" if reversal is None else cards.tile_row(reversal_tiles(reversal, 0, step))
-        self.about.object = "" if reversal is None else _about(reversal, step)
+
+def _tiles(reversal: ReversalResult, step: int) -> str:
+    return cards.tile_row(reversal_tiles(reversal, 0, step))
 
 
 def _about(reversal: ReversalResult, step: int) -> str:
-    origins = cards.paragraph(f"{reversal.given_origin}. {reversal.origin}.", "muted")
+    origins = cards.paragraph(f"Image {reversal.names[0]}. {reversal.given_origin}. {reversal.origin}.", "muted")
     cosine, left = reversal.cancellation(step) if reversal.clean is not None else (None, None)
     if cosine is None or left is None or cosine.isnan().any():
         return origins

@@ -1,93 +1,62 @@
 """A bandit whose arms are known, which answers at once to its sliders."""
 
-import panel as pn
-
-from explorer.app.link import Controls, values_of
-from explorer.app.live_plot import LivePlot
-from explorer.app.page import Page, figures_of
+from explorer.app.call import Answer, Call
+from explorer.app.page import Section
+from explorer.app.places import Charts, Place
+from explorer.app.readings import ARMS, arm_mean
 from explorer.app.scheduler import Lane
-from explorer.app.script import Source, call, options_of
-from explorer.app.task import Task
-from explorer.app.widgets import html_pane, menu, option_slider, row
+from explorer.app.widgets import column, row
 from explorer.app.workspace import Workspace
 from explorer.nas.result import RULE_NAMES, SearchResult
-from explorer.nas.search import run_search
 from explorer.nas.settings import SearchSettings
-from explorer.nas.toy import MEANS, Toy
 from explorer.plots import bandit, cards, cells
-from explorer.plots.figure_files import Captioned
+
+_SLIDERS = {
+    "rounds": ("Rounds T", {"end": 10}),
+    "smoothing": ("Lambda", {"default": 0.7, "start": 0.05, "step": 0.05}),
+    "exploration": ("Exploration", {"default": 1.0, "end": 1, "step": 0.01}),
+    "noise": ("Reward noise", {"default": 0.05, "end": 0.2, "step": 0.01}),
+    "seed": ("Seed", {"start": 0, "end": 20}),
+}
 
 
-class ToySection(Page):
+class ToySection(Section):
     title = "Known arms"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
+        self.rule = self.controls.menu("toy_rule", "Rule", {RULE_NAMES[each]: each for each in ("published", "tuned")})
         self.sliders = {
-            "rule": menu("Rule", {RULE_NAMES[each]: each for each in ("published", "tuned")}, align="center"),
-            "rounds": option_slider(SearchSettings, "rounds", "Rounds T", end=10),
-            "smoothing": option_slider(SearchSettings, "smoothing", "Lambda", value=0.7, start=0.05, step=0.05),
-            "exploration": option_slider(SearchSettings, "exploration", "Exploration", value=1, end=1, step=0.01),
-            "noise": option_slider(SearchSettings, "noise", "Reward noise", value=0.05, end=0.2, step=0.01),
-            "seed": option_slider(SearchSettings, "seed", "Seed", start=0, end=20),
+            name: self.controls.option(f"toy_{name}", label, SearchSettings, name, **bounds)  # type: ignore[arg-type]
+            for name, (label, bounds) in _SLIDERS.items()
         }
-        self.task = Task(Lane.QUICK, "Searching")
-        self.shown: SearchResult | None = None
-        self.plots: list[LivePlot] = []
-        self.state, self.key, self.table = html_pane(), html_pane(), html_pane(sizing_mode=None, width=470)
-        self._rows, widgets = (row(self.table), row()), list(self.sliders.values())
-        self.layout = pn.Column(
-            row(*widgets[:3]),
-            row(*widgets[3:]),
-            self.task,
-            self.state,
-            *self._rows,
-            self.key,
-            sizing_mode="stretch_width",
-        )
-        for widget in widgets:
-            widget.param.watch(self.refresh, "value")
-
-    def controls(self) -> Controls:
-        return values_of(**{f"toy_{name}": each for name, each in self.sliders.items()})
-
-    def code(self) -> list[str]:
-        source = call(
-            "search",
-            Source("reward_of"),
-            edges=["arm"],
-            operations=Source("list(means)"),
-            **options_of(SearchSettings, self._settings()),
-        )
-        return [f"means = {MEANS}", 'reward_of = lambda found: means[found["arm"]]', f"result = {source}", "result"]
-
-    def figures(self) -> list[Captioned]:
-        return figures_of(self.shown)
-
-    def _settings(self) -> SearchSettings:
-        options = {name: widget.value for name, widget in self.sliders.items()}
-        return SearchSettings.of(
-            **options | ({"smoothing": None} if options["rule"] == "tuned" else {}), baselines=True
+        self.searching, self.outcome, self.key = self.work(Lane.QUICK, "Searching"), Place(), Place()
+        self.bands, self.rewards = Charts(live=True, least=290), Charts(live=True)
+        self.table, sliders = Place(min_width=400, max_width=470), list(self.sliders.values())
+        self.layout = column(
+            row(self.rule, *sliders[:2]),
+            row(*sliders[2:]),
+            self.searching.dims(self.outcome, row(self.bands, self.table), self.rewards, self.key),
+            self.searching.line,
         )
 
-    def draw(self) -> None:
-        settings = self._settings()
-        self.sliders["smoothing"].disabled = settings.rule == "tuned"
-        self.task.start(run_search(Toy(settings), settings), self._show)
+    def draw(self) -> list[Answer]:
+        rule, options = self.rule.read(), {name: each.read() for name, each in self.sliders.items()}
+        self.sliders["smoothing"].widget.disabled = rule == "tuned"
+        options |= {"smoothing": None} if rule == "tuned" else {}
+        call = Call("search", arm_mean, edges=["arm"], operations=list(ARMS), rule=rule, **options, baselines=True)
+        task = self.searching.task
+        result = task.follow(call.called("result"))
+        self.outcome.draw(_outcome, result)
+        self.bands.draw(bandit.edge_bands, result, "arm", height=260)
+        self.rewards.draw(bandit.reward_curves, result, height=200)
+        self.table.draw(cells.edge_table, result, "arm")
+        self.key.draw(cards.legend, result and bandit.reward_key(result))
+        return task.shown()
 
-    def _show(self, result: SearchResult) -> None:
-        self.shown = result
-        figures = bandit.edge_bands(result, "arm", height=260), bandit.reward_curves(result, height=200)
-        for plot, figure in zip(self.plots, figures, strict=False):
-            plot.draw(figure)
-        if not self.plots:
-            self.plots = [LivePlot(each) for each in figures]
-            for place, plot in zip(self._rows, self.plots, strict=True):
-                place.insert(0, plot)
-        self.key.object = cards.legend(bandit.reward_key(result))
-        others = (f"{RULE_NAMES[rule]}: {each['true_reward']:.2f}." for rule, each in result.baselines.items())
-        outcome = f"{result.rule_name} keeps the arm with mean {result.true_reward:.2f}; the best has 0.60."
-        self.state.object = cards.paragraph(outcome, "heading") + cards.paragraph(
-            f"With as many evaluations: {' '.join(others)}"
-        )
-        self.table.object = cells.edge_table(result, "arm")
+
+def _outcome(result: SearchResult) -> str:
+    others = (f"{RULE_NAMES[rule]}: {arm_mean(each['architecture']):.2f}." for rule, each in result.baselines.items())
+    kept = f"{result.rule_name} keeps the arm with mean {arm_mean(result.architecture):.2f}"
+    heading = cards.paragraph(f"{kept}; the best has {max(ARMS.values()):.2f}.", "heading")
+    return heading + cards.paragraph(f"With as many evaluations: {' '.join(others)}")

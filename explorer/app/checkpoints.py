@@ -1,0 +1,47 @@
+"""Where the page's unfinished runs lie, so that the same call goes on after Cancel or after the server was killed."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from explorer.app.call import Expression
+from explorer.core.assets import cache_folder
+
+MOST_KEPT, DAYS_KEPT = 40, 7
+_IN_USE: set[Path] = set()
+
+
+@contextmanager
+def file_for(call: Expression) -> Iterator[Path | None]:
+    """It is deleted once the run has finished. None while another visitor is making the very same call."""
+    path = cache_folder() / "unfinished" / hashlib.sha256(call.key.encode()).hexdigest()[:32]
+    if path in _IN_USE:
+        yield None
+        return
+    _IN_USE.add(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _delete_the_oldest(path.parent)
+        yield path
+        _delete(path)
+    finally:
+        _IN_USE.remove(path)
+
+
+def _delete_the_oldest(folder: Path) -> None:
+    # Another server may be tidying the same folder.
+    with suppress(FileNotFoundError):
+        ages = sorted((time.time() - each.stat().st_mtime, each) for each in folder.iterdir() if each not in _IN_USE)
+        for place, (seconds, path) in enumerate(ages, 1):
+            if place >= MOST_KEPT or seconds > DAYS_KEPT * 24 * 3600:
+                _delete(path)
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
