@@ -18,7 +18,7 @@ class Runs:
         self, controls: Controls, task: Task, recorded: dict[str, str], name: str = "run", label: str = "Show"
     ) -> None:
         self._task, self._files = task, {f"Recorded: {title}": file for title, file in recorded.items()}
-        self.menu = controls.menu(name, label, list(self._files), width=240)
+        self.menu = controls.menu(name, label, list(self._files), width=255)
         self.widget = self.menu.widget
 
     @property

@@ -14,7 +14,7 @@ from explorer.plots.cards import picture_url
 _WINDOW = 20
 
 
-class _Thumbnails(JSComponent):
+class Thumbnails(JSComponent):
     value = param.Integer(0)
     first = param.Integer(0)
     total = param.Integer(0)
@@ -26,7 +26,7 @@ class _Thumbnails(JSComponent):
 
 class Strip(Place):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(_Thumbnails(value=workspace.state["image"], sizing_mode="stretch_width", margin=(0, 7)))
+        super().__init__(Thumbnails(value=workspace.state["image"], sizing_mode="stretch_width", margin=(0, 7)))
         self._workspace = workspace
         self.widget.param.watch(self._clicked, "value")
 

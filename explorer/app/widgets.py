@@ -23,6 +23,8 @@ _LABELS = {
     "noise": "Noise (control)",
     **METHOD_NAMES,
 }
+# Left to itself, Panel makes a layout at least as wide as all its parts in one line.
+_SHRINKS: dict[str, Any] = {"min_width": 1}
 
 
 def choices(settings: type[Settings], name: str) -> dict[str, str]:
@@ -51,11 +53,12 @@ def muted(text: str, **options: Any) -> pn.pane.HTML:
 
 def row(*parts: Any, **layout: Any) -> pn.Row:
     """In a narrow window, it wraps. A part may be a control or a place, for the widget that it holds."""
-    return pn.Row(*map(_widget, parts), sizing_mode="stretch_width", styles={"flex-wrap": "wrap"}, **layout)
+    return pn.Row(*map(_widget, parts), sizing_mode="stretch_width", styles={"flex-wrap": "wrap"}, **_SHRINKS | layout)
 
 
 def column(*parts: Any, **layout: Any) -> pn.Column:
-    return pn.Column(*map(_widget, parts), sizing_mode=None if "width" in layout else "stretch_width", **layout)
+    sizing = {} if "width" in layout else {"sizing_mode": "stretch_width", **_SHRINKS}
+    return pn.Column(*map(_widget, parts), **sizing | layout)
 
 
 def _widget(part: Any) -> Any:

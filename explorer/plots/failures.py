@@ -67,7 +67,7 @@ def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
         ),
     ]
     return hv.Overlay(layers).opts(
-        title=as_title(f"{result.origin}, n = {len(result):,}", 280),
+        title=as_title(result.origin, 280) + f"\nn = {len(result):,}",
         xlabel="Prediction under attack",
         ylabel="Label",
         xticks=list(enumerate(names)),

@@ -61,10 +61,16 @@ class ByHandSection(ImageSection):
         )
         self.layout = column(
             self.strip,
-            row(self.action, *buttons),
+            row(self.action),
             row(
                 self.mapping.dims(self.heading, self.board, self.note, width=290),
-                column(self.answering.dims(self.tiles), self.outcome, self.repairing.line, self.answering.line),
+                column(
+                    self.answering.dims(self.tiles),
+                    row(*buttons),
+                    self.outcome,
+                    self.repairing.line,
+                    self.answering.line,
+                ),
             ),
             *self.attack_lines,
             self.mapping.line,

@@ -35,18 +35,21 @@ class BlackBoxSection(Section):
             self.controls.slider("example", "Image", 0, 0, 19),
             self.work(Lane.FOLLOWING, "Querying"),
         )
-        self.curves, self.agreement = Charts(least=280), Charts(least=280)
+        self.curves, self.agreement = Charts(least=280), Charts()
         self.table, self.tiles, self.commands = Place(min_width=400), Place(), Place()
         self.recovery = catalog.recorded("reconstruction")
         examples = cards.tile_row(black_box.reconstruction_tiles(self.recovery.value, 0), small=True)
         self.layout = column(
             row(self.data, muted(_HOW_TO_READ)),
             row(self.table, self.curves),
-            row(column(self.index, self.querying.dims(self.tiles), width=410), self.querying.dims(self.agreement)),
+            row(
+                column(self.index, self.querying.dims(self.tiles), width=410),
+                self.querying.dims(self.agreement, min_width=420),
+            ),
             self.querying.line,
             row(
                 html_pane(black_box.reconstruction_report(self.recovery.value), min_width=400),
-                html_pane(examples, min_width=280),
+                html_pane(examples, min_width=420),
             ),
             self.commands,
         )

@@ -31,7 +31,7 @@ class ToySection(Section):
             for name, (label, bounds) in _SLIDERS.items()
         }
         self.searching, self.outcome, self.key = self.work(Lane.QUICK, "Searching"), Place(), Place()
-        self.bands, self.rewards = Charts(live=True, least=290), Charts(live=True)
+        self.bands, self.rewards = Charts(live=True, least=330), Charts(live=True)
         self.table, sliders = Place(min_width=400, max_width=470), list(self.sliders.values())
         self.layout = column(
             row(self.rule, *sliders[:2]),
