@@ -14,7 +14,7 @@ from benchmarks.timing import as_a_peer_gets_it, best_batch_size, for_art, timed
 from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
-from explorer.smoothing.bounds import radius
+from explorer.smoothing.cohen import radius
 from explorer.smoothing.rule import Rule
 
 SIGMA, DRAWS, ALPHA, RADII = 0.25, 100_000, 0.001, (0, 0.25, 0.5, 0.75)

@@ -20,7 +20,7 @@ def compare(name: str, images: str, **options: object) -> None:
         ex.load_model(name, device="cpu"),
         {"denoiser_epochs": 0, "autoencoder_epochs": 1, "epochs": 1000, **options},
     )
-    pixels, settings = ex.load_images(images, limit=512).images, RobustifySettings.of(**options)
+    pixels, settings = ex.load_images(images, limit=512).images, RobustifySettings(**options)
     defence = new_defence(tuple(pixels.shape[1:]), settings).to(memory_format=torch.channels_last).requires_grad_(False)
     runner, count = model.runner(pixels.shape[1:]), QUERIES if "mnist" in name else QUERIES // 4
     latent = defence.encoder(pixels[:1])

@@ -6,20 +6,25 @@ import shlex
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import explorer as ex
 from explorer.core.errors import InputError
-from explorer.core.flags import IMAGE_FLAGS, IMAGES_HELP, MODEL_FLAGS, add_flags, add_launch_flags, take
+from explorer.core.flags import IMAGE_FLAGS, IMAGES_HELP, MODEL_FLAGS, MODEL_HELP, add_flags, add_launch_flags, take
 from explorer.core.options import TABLE_SUFFIXES, Settings
 from explorer.delivery import Delivery
-from explorer.verbs import SHOW, VERBS, Verb
+from explorer.verbs import COMMON, SHOW, VERBS, Verb
 
 _REPORT_FLAGS = {
     "html": {"help": "Also write the result as one page that opens offline."},
     "figure": {"help": "Also write its figure, as .svg or .png."},
+}
+_WRITING_FLAGS: dict[str, dict[str, dict[str, Any]]] = {
+    "evaluate": {"numbers-only": {"action": "store_true", "help": "Save without the images."}},
+    "certify": {"log": {"help": "Also write a log in Cohen et al.'s format."}},
+    "search": {"write-architecture": {"help": "Also write the result as JSON, for train."}},
 }
 # As shells report a program that Ctrl-C ended.
 _INTERRUPTED = 130
@@ -29,18 +34,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     given = vars(_parser().parse_args(words))
     name, delivery = given.pop("verb"), None
-    verb = VERBS.get(name, SHOW)
+    verb = VERBS.get(name.replace("-", "_"), SHOW)
     try:
         if name == "serve":
             return _serve(**given)
         # Bad options and paths are refused before hours of work.
-        verb.settings.of(**{each: given[each] for each in given.keys() & verb.settings.options().keys()})
+        verb.settings(**{each: given[each] for each in given.keys() & verb.settings.options().keys()})
         _import_torch()
         delivery = Delivery(verb, given)
         if verb is SHOW:
             delivery.write(ex.load_result(given["result"]))
         else:
-            _run(name, given, delivery, words)
+            _run(name.replace("-", "_"), given, delivery, words)
     except InputError as error:
         print(f"explorer {name}: {error}", file=sys.stderr)
         return 2
@@ -76,18 +81,25 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("result", help="A saved result, or a certification log.")
     add_flags(show, _REPORT_FLAGS)
     for name, verb in VERBS.items():
-        each = verbs.add_parser(name, help=verb.summary, description=verb.summary, argument_default=argparse.SUPPRESS)
-        if verb.subject is not None:
-            each.add_argument("model", **verb.subject)
-        each.add_argument("images", help=IMAGES_HELP)
-        add_flags(each, (MODEL_FLAGS if verb.takes_one_model else {}) | IMAGE_FLAGS)
-        each.add_argument("--device", help="cuda, mps or cpu.")
-        each.add_argument("--output", required=verb.makes is not None, help="The file to save to.")
-        add_flags(each, {} if name == "fit-reverser" else _REPORT_FLAGS)
-        for flag, declared in verb.arguments.items():
-            each.add_argument(flag, **declared)
-        _add_options(each, verb.settings)
+        if verb.is_command:
+            about: dict[str, Any] = {"help": verb.summary, "description": verb.summary}
+            _add_verb(verbs.add_parser(name.replace("_", "-"), **about, argument_default=argparse.SUPPRESS), name, verb)
     return parser
+
+
+def _add_verb(parser: argparse.ArgumentParser, name: str, verb: Verb) -> None:
+    if verb.models is not None:
+        parser.add_argument("model", help=MODEL_HELP, nargs="+" if verb.models == "several" else None)
+    parser.add_argument("images", help=IMAGES_HELP)
+    add_flags(parser, (MODEL_FLAGS if verb.takes_one_model else {}) | IMAGE_FLAGS)
+    parser.add_argument("--device", help=COMMON["device"].help)
+    parser.add_argument("--output", required=verb.makes is not None, help="The file to save to.")
+    add_flags(parser, ({} if verb.adds_to_model else _REPORT_FLAGS) | _WRITING_FLAGS.get(name, {}))
+    for key, argument in (verb.arguments | {each: COMMON[each] for each in verb.execution}).items():
+        if argument.flag is not None:
+            flag = key if argument.is_positional else "--" + key.replace("_", "-")
+            parser.add_argument(flag, help=argument.help, **argument.flag)
+    _add_options(parser, verb.settings)
 
 
 def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
@@ -101,34 +113,31 @@ def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
 
 
 def _run(name: str, given: dict[str, Any], delivery: Delivery, words: list[str]) -> None:
-    from explorer.core.journal import journalling
-    from explorer.core.progress import noting_interruptions
-
-    keeps, unfinished = delivery.verb.keeps, delivery.unfinished
-    if unfinished is not None and keeps == "checkpoint":
-        given["checkpoint"] = Path(unfinished).expanduser()
-    # The work so far stays until every file is written.
-    with journalling(unfinished if keeps == "journal" else None, (words, delivery.fingerprint())):
-        with noting_interruptions() as interrupted:
-            result = _compute(name, given, shlex.join(["explorer", *words]))
-        delivery.write(result, is_part=bool(interrupted))
+    interrupted: list[bool] = []
+    if delivery.unfinished is not None:
+        given["checkpoint"] = delivery.unfinished
+    result = _compute(name, given, shlex.join(["explorer", *words]), lambda: interrupted.append(True))
+    delivery.write(result, is_part=bool(interrupted))
     if interrupted:
         raise KeyboardInterrupt
-    if "checkpoint" in given:
-        given["checkpoint"].unlink()
+    # The work so far stays until every file is written.
+    delivery.forget_unfinished()
 
 
-def _compute(name: str, given: dict[str, Any], command: str) -> Any:
+def _compute(name: str, given: dict[str, Any], command: str, on_interrupt: Callable[[], object]) -> Any:
+    from explorer.calls import start
+    from explorer.run.finish import finish
+
     verb, source, model_source = VERBS[name], given["images"], given.get("model")
     if isinstance(given.get("eps"), list) and len(given["eps"]) == 1:
         given["eps"] = given["eps"][0]
     loading = take(given, MODEL_FLAGS) if verb.takes_one_model else {}
-    subject = [] if verb.subject is None else [_models(given.pop("model"), given.pop("device", None), loading)]
+    subject = [] if verb.models is None else [_models(given.pop("model"), given.pop("device", None), loading)]
     images = _images(verb, given, subject[0] if subject else _model_to_train(given, loading))
     if "reversal" in given:
         given["reversal"] = ex.load_result(given["reversal"])
-    result = getattr(ex, name.replace("-", "_"))(*subject, images, **given)
-    if name == "fit-reverser":
+    result = finish(start(name, *subject, images, **given), verb.activity, on_interrupt)
+    if verb.adds_to_model:
         result.head.blueprint["command"] = command
         return result
     # A result that builds on saved ones needs their commands too.

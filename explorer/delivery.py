@@ -1,6 +1,7 @@
 """Where a command's result goes: to the files that were asked for or, after Ctrl-C, beside them."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +36,15 @@ class Delivery:
         self.paths: dict[str, str] = {each: given.pop(each) for each in _WRITERS if each in given}
         self.numbers_only = given.pop("numbers_only", False)
         first = next(iter(self.paths.values()), None)
-        self.unfinished = f"{first}.unfinished" if first is not None and verb.keeps is not None else None
-        """Where the work so far is kept, for the same command to go on from."""
+        keeps_work = first is not None and "checkpoint" in verb.execution and "checkpoint" not in given
+        self.unfinished = f"{first}.unfinished" if keeps_work else None
+        """The checkpoint of a command that was given none."""
+        self.checkpoint: str | None = given.get("checkpoint", self.unfinished)
         # Any argument that is no setting may name a file, so a new verb's inputs are safe without being listed.
         self.inputs = [
             (name, word, path)
             for name, value in given.items()
-            if name not in verb.settings.options() and name != "folder"
+            if name not in verb.settings.options() and name not in ("folder", "checkpoint")
             for word in (value if isinstance(value, list) else [value])
             for path in paths_named(word)
         ]
@@ -53,11 +56,12 @@ class Delivery:
         files = {"--" + kind.replace("_", "-"): path for kind, path in self.paths.items()}
         for label, path in files.items():
             check_writable(label, path)
-        others = {}
-        if self.unfinished is not None:
-            others["the unfinished work"] = self.unfinished
-            check_writable("a checkpoint", self.unfinished, folder=self.verb.keeps == "journal")
-            check_not_read("The checkpoint", self.unfinished, self._read(folders=False))
+        others: dict[str, str] = {}
+        if (checkpoint := self.checkpoint) is not None:
+            is_folder = real_path(checkpoint).is_dir() or checkpoint.endswith(("/", os.sep))
+            others |= {} if is_folder else {"the unfinished work": checkpoint}
+            check_writable("a checkpoint", checkpoint, folder=is_folder)
+            check_not_read("The checkpoint", checkpoint, self._read(folders=False))
         if export_folder is not None:
             others |= {f"the export's {each}": str(Path(export_folder, each)) for each in _EXPORTED}
         check_distinct(files | others)
@@ -80,13 +84,9 @@ class Delivery:
     def _lists_pictures(self, name: str, path: Path) -> bool:
         return path.suffix.lower() in TABLE_SUFFIXES and name not in ("labels", "result") and not self.verb.reads_tables
 
-    def fingerprint(self) -> object:
-        """Changes with the files that the command reads."""
-        return [path.stat().st_mtime_ns for _, _, path in self.inputs if path.is_file()]
-
     def write(self, result: Any, *, is_part: bool = False) -> None:
         """A part is marked as one, and replaces nothing."""
-        from explorer.core.progress import PART
+        from explorer.core.result import PART
 
         if is_part:
             result.warnings = [*result.warnings, PART]
@@ -107,7 +107,7 @@ class Delivery:
         return getattr(written, _WRITERS[kind])(path)
 
     def _write_part(self, result: Any, kind: str, path: str) -> Path:
-        from explorer.core.progress import PART
+        from explorer.core.result import PART
         from explorer.core.storage import write_atomically
 
         if kind == "log":
@@ -119,4 +119,8 @@ class Delivery:
         return self._write(result, kind, free)
 
     def can_resume(self) -> bool:
-        return self.unfinished is not None and real_path(self.unfinished).exists()
+        return self.checkpoint is not None and real_path(self.checkpoint).exists()
+
+    def forget_unfinished(self) -> None:
+        if self.unfinished is not None and real_path(self.unfinished).is_file():
+            Path(self.unfinished).expanduser().unlink()

@@ -1,6 +1,7 @@
 """`load_result`: reopen whatever `result.save` wrote."""
 
 from pathlib import Path
+from typing import Any
 
 from explorer.attacks.landscape import LandscapeResult
 from explorer.attacks.result import AttackResult, EvaluationResult
@@ -46,8 +47,12 @@ _KINDS: list[type[Result]] = [
 ]
 
 
-def load_result(path: PathLike) -> Result:
-    """A saved result, which needs neither model nor images; a certification log; or a bundled "recorded/<name>"."""
+def load_result(path: PathLike) -> Any:
+    """A result of the kind that was saved. It needs neither model nor images.
+
+    Args:
+        path: A saved result, a checkpoint, a certification log, or a bundled "recorded/<name>".
+    """
     file, bundled = Path(path).expanduser(), ASSETS / f"{path}.safetensors"
     if not file.exists() and file.parent == Path("recorded") and bundled.is_file():
         return read_result(bundled, _KINDS)

@@ -1,9 +1,12 @@
-"""The verbs of the `explorer` command. Each is the public function of the same name; nothing here imports torch."""
+"""The public functions, declared once for Python, the command line and the page. Nothing here imports torch.
+
+`api.py` is generated from this table and from the options' declarations, by scripts/write_api.py.
+"""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-from explorer.attacks.settings import AttackSettings, BudgetSettings, EvaluateSettings, LandscapeSettings
+from explorer.attacks.settings import AttackSettings, EvaluateSettings, ImportSettings, LandscapeSettings
 from explorer.causal.settings import (
     AttributionSettings,
     DetectorTrialSettings,
@@ -11,167 +14,284 @@ from explorer.causal.settings import (
     EffectSettings,
     RegionSettings,
 )
-from explorer.core.flags import MODEL_HELP
 from explorer.core.options import Settings
 from explorer.nas.settings import SearchSettings
 from explorer.outputs import DEFENCE, MODEL
-from explorer.reversal.settings import FitSettings, HonestySettings, ReverseSettings
+from explorer.reversal.settings import BidirectionalSettings, FitSettings, ReversalComparisonSettings, ReverseSettings
 from explorer.smoothing.settings import CertifySettings, ReconstructionSettings, RobustifySettings, SmoothingSettings
 from explorer.training.settings import ARCHITECTURES, CompareSettings, SweepSettings, TrainSettings
 
 
 @dataclass(frozen=True)
+class Argument:
+    """What a function takes apart from its options, such as a model or images."""
+
+    help: str
+    flag: dict[str, Any] | None = field(default_factory=dict)
+    """What argparse needs beyond the help. None if the command line has no such flag of its own."""
+    is_positional: bool = False
+
+
+def _many(help: str) -> Argument:
+    return Argument(help, {"nargs": "+"})
+
+
+def _python(help: str) -> Argument:
+    return Argument(help, None)
+
+
+COMMON = {
+    "model": _python("A name, a path or an nn.Module, as for `load_model`."),
+    "images": _python("A name, a path, a Dataset, an array or a result, as for `load_images`."),
+    "result": _python("From `attack` or `evaluate`. Index it for the images that you want."),
+    "device": _python("cuda, mps or cpu. By default, the first of them that is there."),
+    "client": Argument("A Dask scheduler's address, or a client, whose workers then share the images."),
+    "checkpoint": Argument("A file that keeps the finished work. The same call goes on from it."),
+}
+_TRAINING = {
+    "architecture": Argument(f"{', '.join(ARCHITECTURES)}; a search's design or JSON file; or a model to start from."),
+    "exclude": Argument("Images to keep out of the run, such as a test set."),
+}
+_CALIBRATION = {
+    "calibration": Argument("Clean images, which set the threshold. Best if unseen in training.", {"required": True})
+}
+_TEST_IMAGES = {"test_images": Argument("The images to measure on.", is_positional=True)}
+_SURROGATE = {"surrogate": Argument("Another model, on which the attack is made before it is transferred.")}
+
+
+@dataclass(frozen=True)
 class Verb:
+    run: str
+    """The generator that does the work, within this package. It takes the options as `settings`."""
     settings: type[Settings]
+    activity: str
     summary: str
-    arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """For argparse: those that are not settings."""
-    subject: dict[str, Any] | None = field(default_factory=lambda: {"help": MODEL_HELP})
-    """The argument before the images, if there is one."""
+    arguments: dict[str, Argument] = field(default_factory=dict)
+    execution: tuple[str, ...] = ("client", "checkpoint")
+    is_command: bool = True
+    models: str | None = "one"
+    """What the command takes before the images: "one" model, "several", or None."""
     learns: bool = False
-    """Reads the train split unless told otherwise."""
+    """The command reads the train split unless told otherwise."""
     makes: str | None = None
     """The sort of weights that --output holds, if it holds any."""
     adds_to_model: bool = False
     """Its output is the model that it read and more, so it may take that file's place."""
     needs_attack: bool = False
-    keeps: Literal["journal", "checkpoint"] | None = "journal"
-    """How it resumes: from a folder of finished pieces, from a file of its own, or not at all."""
     reads_tables: bool = False
 
     @property
     def takes_one_model(self) -> bool:
-        if self.subject is None:
-            return "--architecture" in self.arguments and "--weights" not in self.arguments
-        return "nargs" not in self.subject
+        return self.models == "one" or ("architecture" in self.arguments and "weights" not in self.arguments)
 
 
-def _one(help: str) -> dict[str, Any]:
-    return {"help": help}
-
-
-def _many(help: str) -> dict[str, Any]:
-    return {"help": help, "nargs": "+"}
-
-
-_TRAINING = {
-    "--architecture": _one(f"{', '.join(ARCHITECTURES)}, a search's JSON file, or a model to start from."),
-    "--exclude": _one("Images to keep out of the run, such as a test set."),
-}
-_CLUSTER = {"--client": _one("The address of a Dask scheduler, whose workers then share the images.")}
-_CALIBRATION = {"--calibration": {"required": True, "help": "Clean images, which set the threshold."}}
-SHOW = Verb(Settings, "Print a saved result, and write it as a page or a figure.", keeps=None)
+SHOW = Verb("", Settings, "", "Print a saved result, and write it as a page or a figure.", execution=())
 VERBS = {
     "attack": Verb(
+        "attacks.attack:run_attack",
         AttackSettings,
+        "Attacking",
         "Look for adversarial images.",
-        {
-            "--target": _one("A class index or name, random or least-likely."),
-            "--surrogate": _one("Make the images on this other model."),
-        },
+        {"target": Argument("A class index or name, one for each image, random or least-likely."), **_SURROGATE},
     ),
     "evaluate": Verb(
+        "attacks.evaluate:run_evaluation",
         EvaluateSettings,
+        "Evaluating",
         "Measure robust accuracy under a cascade of attacks.",
         {
-            "--eps": _many("The budget, or several for the curve."),
-            "--numbers-only": {"action": "store_true", "help": "Save without the images."},
-            **_CLUSTER,
+            "eps": _many("The budget in pixel units, or several for the curve: 8/255 in linf, 0.5 in l2."),
+            "extra": _many("More attacks for the worst case: methods or, from Python, your own fn(model, x, y, eps)."),
         },
     ),
-    "load-adversarial": Verb(
-        BudgetSettings,
+    "load_adversarial": Verb(
+        "attacks.imported:run_import",
+        ImportSettings,
+        "Checking",
         "Judge adversarial images that were made elsewhere.",
         {
-            "adversarial": _one("A folder, .npz or Parquet file."),
-            "--target": _one("The class that the attack aimed at."),
+            "adversarial": Argument("At the model's size. Files pair by name, arrays by position.", is_positional=True),
+            "target": Argument("The classes that the attack aimed at, if it was targeted."),
         },
-        # It reads a whole folder, of which a journal knows nothing; `export` writes one.
-        keeps=None,
     ),
     "export": Verb(
+        "attacks.export:run_export",
         Settings,
-        "Write a saved attack as PNG files, arrays and a table.",
-        {"folder": _one("A new folder.")},
+        "Exporting",
+        "Write an attack as PNG files, arrays and a table.",
+        {"folder": Argument("A new folder.", is_positional=True)},
+        execution=(),
         needs_attack=True,
-        keeps=None,
     ),
-    "loss-landscape": Verb(LandscapeSettings, "Map the loss around the images of a saved attack.", needs_attack=True),
+    "loss_landscape": Verb(
+        "attacks.landscape:run_landscape",
+        LandscapeSettings,
+        "Mapping the loss",
+        "Map the loss around the images of an attack.",
+        needs_attack=True,
+    ),
     "attributions": Verb(
+        "causal.attributions:run_attributions",
         AttributionSettings,
+        "Attributing",
         "Attribute predictions to pixels.",
-        {"--layer": _one("For grad-cam: the layer whose output is weighed. Default: the last that has a map.")},
+        {"layer": Argument("For grad-cam: a name from named_modules(). By default, the last layer that has a map.")},
     ),
-    "reverse": Verb(ReverseSettings, "Run the reverse attack."),
-    "fit-reverser": Verb(
+    "reverse": Verb("reversal.reverse:run_reversal", ReverseSettings, "Reversing", "Run the reverse attack."),
+    "defended": Verb(
+        "reversal.defended:run_defended",
+        ReverseSettings,
+        "Defending",
+        "Make a model that reverses before it classifies.",
+        {"seed": _python("Fix the random views. Without it they are fresh at each call, so attack with `eot`.")},
+        execution=(),
+        is_command=False,
+    ),
+    "fit_reverser": Verb(
+        "reversal.fit:run_fit",
         FitSettings,
-        "Fit a contrastive head, and save the model with it.",
-        {"--layer": _one("The layer whose output is the features.")},
+        "Fitting the head",
+        "Fit a contrastive head for the reverse attack.",
+        {
+            "clean_images": _python(
+                "Images like those that will be reversed, with no need of labels. Thousands work best."
+            ),
+            "layer": Argument("The layer whose output is the features. By default, they are the last layer's input."),
+        },
         learns=True,
         makes=MODEL,
         adds_to_model=True,
-        keeps=None,
     ),
-    "compare-reversal": Verb(HonestySettings, "Test the reverse attack against plain and adaptive attacks."),
-    "causal-effects": Verb(
+    "fit_bidirectional": Verb(
+        "reversal.bidirectional:run_bidirectional_fit",
+        BidirectionalSettings,
+        "Fitting",
+        "Fit a Gaussian factor for each variable of a graph, by maximum likelihood.",
+        {
+            "parents": _python("Each variable's parents. A name that is only ever a parent is always given."),
+            "data": _python("Each variable's values, a number or a vector for each row."),
+            "composite": _python("Sets of variables that training also infers from the rest."),
+        },
+        execution=(),
+        is_command=False,
+    ),
+    "compare_reversal": Verb(
+        "reversal.compare:run_reversal_comparison",
+        ReversalComparisonSettings,
+        "Comparing",
+        "Test the reverse attack against plain and adaptive attacks.",
+    ),
+    "causal_effects": Verb(
+        "causal.effects:run_effects",
         EffectSettings,
+        "Removing patches",
         "Measure each patch's effect.",
-        {"--explain": _one("predicted, label, or a class index or name.")},
+        {"explain": Argument("predicted, label, or a class index or name, for all images or for each.")},
     ),
-    "compare-effects": Verb(
+    "compare_effects": Verb(
+        "causal.compare_effects:run_effect_comparison",
         RegionSettings,
-        "Compare effect maps before and after a saved attack.",
-        {"--reversal": _one("The saved reversal of that attack.")},
+        "Removing patches",
+        "Compare effect maps before and after an attack.",
+        {"attack": COMMON["result"], "reversal": Argument("The reversal of that attack, as a third stage.")},
         needs_attack=True,
     ),
-    "detect": Verb(DetectSettings, "Flag images whose groups of patches disagree with the whole.", _CALIBRATION),
-    "compare-detectors": Verb(DetectorTrialSettings, "Test the detector beside its baselines.", _CALIBRATION),
-    "certify": Verb(
-        CertifySettings,
-        "Certify by randomized smoothing.",
-        {
-            "--decide-at": _many("Stop once these radii are decided."),
-            "--log": _one("Also write a log in Cohen et al.'s format."),
-            **_CLUSTER,
-        },
-        keeps="checkpoint",
+    "detect": Verb(
+        "causal.detect:run_detection",
+        DetectSettings,
+        "Detecting",
+        "Flag images whose groups of patches disagree with the whole.",
+        _CALIBRATION,
     ),
-    "predict": Verb(SmoothingSettings, "Classify by the smoothed classifier."),
-    "bracket": Verb(CertifySettings, "Certify, and attack the same smoothed classifier."),
-    "robustify": Verb(RobustifySettings, "Train a denoiser in front of a black box.", learns=True, makes=DEFENCE),
-    "defend-reconstructor": Verb(
+    "compare_detectors": Verb(
+        "causal.compare_detectors:run_detector_comparison",
+        DetectorTrialSettings,
+        "Comparing",
+        "Test the detector beside its baselines.",
+        _CALIBRATION,
+    ),
+    "certify": Verb(
+        "smoothing.certify:run_certification",
+        CertifySettings,
+        "Certifying",
+        "Certify by randomized smoothing.",
+        {"decide_at": _many("Radii of interest. Sampling stops once each is certified or out of reach.")},
+    ),
+    "predict": Verb(
+        "smoothing.predict:run_prediction", SmoothingSettings, "Predicting", "Classify by the smoothed classifier."
+    ),
+    "bracket": Verb(
+        "smoothing.bracket:run_bracket", CertifySettings, "Bracketing", "Certify, and attack the smoothed classifier."
+    ),
+    "robustify": Verb(
+        "smoothing.robustify:run_robustify",
+        RobustifySettings,
+        "Robustifying",
+        "Train a denoiser in front of a black box.",
+        {"black_box": _python("A model, or any function from a batch of NCHW pixels to scores, in NumPy or PyTorch.")},
+        execution=("checkpoint",),
+        learns=True,
+        makes=DEFENCE,
+    ),
+    "defend_reconstructor": Verb(
+        "smoothing.reconstruction:run_reconstruction",
         ReconstructionSettings,
+        "Defending",
         "Defend a black-box image reconstructor.",
-        {"test_images": _one("The images to measure on.")},
-        subject=None,
+        _TEST_IMAGES,
+        execution=("checkpoint",),
+        models=None,
         learns=True,
     ),
     "search": Verb(
+        "nas.search:run_search",
         SearchSettings,
+        "Searching",
         "Search for a robust architecture, on images or in a CSV table.",
         {
-            "--reward": _one("The table's column of rewards. Default: pgd_8."),
-            "--write-architecture": _one("Also write the result as JSON, for train."),
+            "images_or_table": _python(
+                "Labelled images, a CSV table, or a function from operations by edge to a reward."
+            ),
+            "reward": Argument("The table's column of rewards: pgd_8 by default."),
+            "edges": _python("For a function: the names of the edges."),
+            "operations": _python("For a function: the names of the operations."),
         },
-        subject=None,
+        execution=("checkpoint",),
+        models=None,
         learns=True,
-        keeps="checkpoint",
         reads_tables=True,
     ),
     "train": Verb(
-        TrainSettings, "Train a classifier.", _TRAINING, subject=None, learns=True, makes=MODEL, keeps="checkpoint"
+        "training.train:run_training",
+        TrainSettings,
+        "Training",
+        "Train a classifier.",
+        _TRAINING,
+        execution=("checkpoint",),
+        models=None,
+        learns=True,
+        makes=MODEL,
     ),
-    "compare-defences": Verb(
+    "compare_defences": Verb(
+        "training.compare:run_comparison",
         CompareSettings,
+        "Comparing",
         "Set models side by side under weak and strong attacks.",
-        {"--surrogate": _one("Make the transferred attack on this model.")},
-        subject=_many(MODEL_HELP),
+        {
+            "models": _python("A list, or a dictionary that names them."),
+            "attacks": _many("Columns in place of the usual ones: methods or, from Python, {name: fn or method}."),
+            **_SURROGATE,
+        },
+        models="several",
     ),
-    "sweep-pairing": Verb(
+    "sweep_pairing": Verb(
+        "training.sweep:run_sweep",
         SweepSettings,
+        "Sweeping",
         "Train and compare a model for each pairing weight.",
-        {"test_images": _one("The images to compare on."), "--weights": _many("The pairing weights."), **_TRAINING},
-        subject=None,
+        {**_TEST_IMAGES, "weights": _many("The pairing weights."), **_TRAINING},
+        execution=("checkpoint",),
+        models=None,
         learns=True,
     ),
 }

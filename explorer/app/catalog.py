@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -11,16 +10,15 @@ from explorer.app.script import Source, call
 from explorer.core.assets import ASSETS, cache_folder
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.errors import InputError
-from explorer.core.fingerprint import unseen_in
 from explorer.core.progress import Run
 from explorer.core.result import Result
-from explorer.core.resume import checkpointed
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import match_classes
 from explorer.data.load import BUNDLED_SETS, load_images
 from explorer.data.public_sets import PUBLIC_SETS, read_public_set
 from explorer.models.load import LIBRARIES, bundled_defences, bundled_models, load_model
 from explorer.results import load_result
+from explorer.run.execution import executed
 
 R = TypeVar("R", bound=Result)
 
@@ -59,14 +57,9 @@ def kept_run(*identity: object) -> Path:
     return cache_folder() / "unfinished" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
-def resumed(
-    start: Callable[[R | None], Run[R]], kind: type[R], *identity: object, model: Classifier | None = None
-) -> Run[R]:
+def resumed(run: Run[R], *identity: object) -> Run[R]:
     """A run that goes on from where the same one was cancelled, or its server killed."""
-    model_identity = "" if model is None else model.identity()
-    if unseen_in(model_identity):
-        return (yield from start(None))
-    result = yield from checkpointed(start, kind, path := kept_run(kind.kind, model_identity, *identity))
+    result = yield from executed(run, path := kept_run(*identity))
     path.unlink(missing_ok=True)
     return result
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 from urllib.parse import parse_qsl
 
@@ -28,6 +29,7 @@ from explorer.app.widgets import html_pane
 from explorer.app.workspace import Workspace
 from explorer.attacks.provenance import was_made_with
 from explorer.attacks.result import AttackResult
+from explorer.attacks.settings import AttackFunction
 from explorer.core.errors import InputError
 from explorer.data.load import is_in_memory, load_images
 from explorer.models.load import ModelSource, load_model
@@ -53,16 +55,25 @@ class Dashboard(pn.viewable.Viewer):
     """Attack, reverse, explain, certify, search and defend. As a cell's last line, it appears in the notebook.
 
     Args:
-        model, images: As for `load_model` and `load_images`. They join the bundled ones in the menus.
-            The result of an attack or an evaluation opens with its clean and its adversarial images.
+        model: As for `load_model`. It joins the bundled ones in the menu.
+        images: As for `load_images`, likewise. An attack's result opens with its clean and its adversarial images.
+        attacks: Your own, by the names to show. Each is `fn(model, x, y, eps)`, and returns adversarial images.
+        defences: Purifiers, by the names to show. The chosen one stands in front of the model, as with `bpda`.
     """
 
-    def __init__(self, model: ModelSource | None = None, images: Any = None) -> None:
+    def __init__(
+        self,
+        model: ModelSource | None = None,
+        images: Any = None,
+        *,
+        attacks: Mapping[str, AttackFunction] | None = None,
+        defences: Mapping[str, Callable[[Any], Any]] | None = None,
+    ) -> None:
         super().__init__()
         load_plotting()
         self._built_in_session = in_session()
         own_model = None if model is None else load_model(model)
-        self._opened_on = own_model, images
+        self._again = partial(Dashboard, own_model, images, attacks=attacks, defences=defences)
         own_attack = images if isinstance(images, AttackResult) else None
         if own_attack is not None:
             images = own_attack.before_attack()
@@ -71,6 +82,8 @@ class Dashboard(pn.viewable.Viewer):
         if own_attack is not None and (own_model is None or not was_made_with(own_attack, own_model)):
             raise InputError(f"This result was made with {own_attack.model_name}. Pass that model, or result.images.")
         self.workspace = Workspace(own_model, own_images, own_attack)
+        with param.discard_events(self.workspace.view):
+            self.workspace.view.param.update(own_attacks=dict(attacks or {}), own_defences=dict(defences or {}))
         self.sources, self.controls = Sources(self.workspace), AttackControls(self.workspace)
         self.switch = PageSwitch(self.workspace, _PAGES)
         self.pages = self.switch.pages
@@ -138,7 +151,7 @@ class Dashboard(pn.viewable.Viewer):
 
     def show(self, *, address: str = "localhost", **options: Any) -> Any:  # type: ignore[override]
         """Open it in a browser tab, with no need for a network. Only this machine can connect."""
-        return pn.serve(lambda: page_for_visitor(lambda: Dashboard(*self._opened_on)), address=address, **options)
+        return pn.serve(lambda: page_for_visitor(self._again), address=address, **options)
 
     def as_page(self) -> pmui.Page:
         """The dashboard as a whole browser page."""

@@ -20,7 +20,6 @@ from explorer.app.workspace import Workspace
 from explorer.attacks.evaluate import run_evaluation
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.attacks.settings import EvaluateSettings
-from explorer.core.journal import journalled
 from explorer.plots import cards, failures
 from explorer.plots.figure_files import Captioned
 from explorer.plots.style import BLUE, GREY
@@ -129,9 +128,9 @@ class FailuresPage(Page):
         if subject is not None and self.live is None:
             budgets = [share * subject.usual_budget(norm) for share in _BUDGETS]
             run = run_evaluation(
-                subject.model, subject.images[: self.count.value], budgets, EvaluateSettings(norm=norm)
+                subject.model, subject.images[: self.count.value], EvaluateSettings(norm=norm), eps=budgets
             )
-            run = journalled(run, catalog.kept_run("evaluation", budgets), budgets)
+            run = catalog.resumed(run, "evaluation", subject.model.identity(), subject.images.content_hash(), budgets)
             self.task.start(run, self._show, on_partial=self._show)
 
     def _show(self, result: AttackResult) -> None:

@@ -42,7 +42,7 @@ class Job:
     """The callbacks run on a worker's thread."""
 
     run: Run[Any]
-    on_progress: Callable[[Progress[Any]], None]
+    on_progress: Callable[[Progress], None]
     on_result: Callable[[Any], None]
     on_error: Callable[[str], None]
     visitor: object = None

@@ -1,7 +1,6 @@
 """Python source for "Copy as Python". Names from users enter it only as literals."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from explorer.core.options import Settings
@@ -35,9 +34,9 @@ def literal(value: Any) -> str:
 
 def options_of(kind: type[Settings], settings: Settings | Mapping[str, Any]) -> dict[str, Any]:
     """The few options that make these settings."""
-    given = asdict(settings) if isinstance(settings, Settings) else settings
+    given = settings.as_dict() if isinstance(settings, Settings) else settings
     leading = {name: given[name] for name in _LEADING if name in kind.options()}
-    usual = asdict(kind.of(**leading))
+    usual = kind(**leading).as_dict()
     return leading | {name: given[name] for name, value in usual.items() if given[name] != value}
 
 

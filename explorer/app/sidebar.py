@@ -9,10 +9,10 @@ from explorer.app.link import Controls, values_of
 from explorer.app.model_form import ModelForm
 from explorer.app.uploads import IMAGE_SUFFIXES
 from explorer.app.widgets import menu, option_buttons, option_menu, option_slider, show_value, upload_button
-from explorer.app.workspace import STEPPED_METHODS, UPLOADED, YOUR_IMAGES, Workspace
+from explorer.app.workspace import NO_DEFENCE, STEPPED_METHODS, UPLOADED, YOUR_IMAGES, Workspace
 from explorer.attacks.settings import AttackSettings
 from explorer.core.device import available_devices
-from explorer.core.options import USUAL_BUDGETS, describe_distance
+from explorer.threats.norms import describe_distance, usual_budget
 
 _OTHER_MODEL = "another model…"
 _UNTARGETED = "none"
@@ -43,6 +43,8 @@ class Sources(pn.viewable.Viewer):
             sizing_mode="stretch_width",
             margin=(2, 10, 8, 10),
         )
+        self.defence = menu("Defence", [NO_DEFENCE, *view.own_defences], visible=bool(view.own_defences))
+        self.defence.param.watch(lambda event: view.param.update(defence=event.new), "value")
         self.device = menu("Device", available_devices(), value=view.device)
         self.model.param.watch(self._model_chosen, "value")
         self.images.param.watch(lambda event: view.param.update(images=event.new), "value")
@@ -56,11 +58,19 @@ class Sources(pn.viewable.Viewer):
 
     def __panel__(self) -> pn.Column:
         return pn.Column(
-            self.model, self._form_place, self.images, self.upload, self.device, sizing_mode="stretch_width"
+            self.model,
+            self._form_place,
+            self.defence,
+            self.images,
+            self.upload,
+            self.device,
+            sizing_mode="stretch_width",
         )
 
     def controls(self) -> Controls:
-        return values_of(model=self.model, images=self.images)
+        return values_of(
+            model=self.model, images=self.images, **{"defence": self.defence} if self.defence.visible else {}
+        )
 
     def offer(self, name: str) -> None:
         if name not in self.model.options:
@@ -95,6 +105,7 @@ class AttackControls(pn.viewable.Viewer):
         super().__init__()
         self.workspace, view = workspace, workspace.view
         self.method = option_menu(AttackSettings, "method", "Attack")
+        self.method.options |= {name: name for name in view.own_attacks}
         self.norm = option_buttons(AttackSettings, "norm")
         self.norm.param.update(sizing_mode=None, width=84, margin=(7, 10, 7, 0))
         self.eps = option_slider(AttackSettings, "eps", "Budget ε", value=_USUAL_NOTCH, end=4 * _USUAL_NOTCH, step=0.5)
@@ -128,7 +139,7 @@ class AttackControls(pn.viewable.Viewer):
 
     def _changed(self, *_: Any) -> None:
         norm, subject = self.norm.value, self.workspace.subject
-        usual = USUAL_BUDGETS[norm] if subject is None else subject.usual_budget(norm)
+        usual = usual_budget(norm) if subject is None else subject.usual_budget(norm)
         eps = usual * self.eps.value / _USUAL_NOTCH
         self.workspace.view.param.update(
             method=self.method.value,
@@ -138,7 +149,7 @@ class AttackControls(pn.viewable.Viewer):
             stride=self.stride.value,
             target=None if self.target.value == _UNTARGETED else self.target.value,
         )
-        show_value(self.eps, describe_distance(norm, eps) if usual == USUAL_BUDGETS[norm] else f"{eps:.3g}")
+        show_value(self.eps, describe_distance(norm, eps) if usual == usual_budget(norm) else f"{eps:.3g}")
         show_value(self.stride, f"{self.stride.value:.3g} ε")
         self.steps.disabled = self.method.value not in STEPPED_METHODS
         self.stride.disabled = self.method.value != "pgd"

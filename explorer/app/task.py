@@ -32,7 +32,7 @@ class Task(pn.viewable.Viewer):
         super().__init__()
         self.lane, self._activity = lane, activity
         self._job: Job | None = None
-        self._latest: Progress[Any] | None = None
+        self._latest: Progress | None = None
         self._on_partial: Callable[[Any], None] | None = None
         self._on_failure: Callable[[], object] | None = None
         self._waiting: deque[Callable[[], None]] = deque()
@@ -78,7 +78,7 @@ class Task(pn.viewable.Viewer):
                 self._waiting.append(unless_superseded)
                 on_page_thread(self._catch_up)
 
-        def progressed(progress: Progress[R]) -> None:
+        def progressed(progress: Progress) -> None:
             nonlocal reported, first_step
             now = time.monotonic()
             # Loading comes before the first step, and would inflate the estimate.
@@ -131,7 +131,7 @@ class Task(pn.viewable.Viewer):
         self.status.object = status
         self.cancel_button.visible = running
 
-    def _show_progress(self, progress: Progress[Any], elapsed: float) -> None:
+    def _show_progress(self, progress: Progress, elapsed: float) -> None:
         text = f"{self._activity}…"
         if progress.fraction > 0 and elapsed > 0:
             left = elapsed * (1 - progress.fraction) / progress.fraction
@@ -147,7 +147,7 @@ class Task(pn.viewable.Viewer):
         bar = f'<div class="rx-progress" role="progressbar"><i style="width:{fraction:.1%}"></i></div>'
         self._show(bar + cards.paragraph(text, "muted"), running=True)
 
-    def _share(self, progress: Progress[Any] | None) -> None:
+    def _share(self, progress: Progress | None) -> None:
         if self._on_partial is not None and progress is not None and progress.so_far is not None:
             self._on_partial(progress.so_far())
 

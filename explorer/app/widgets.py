@@ -6,21 +6,15 @@ import panel as pn
 import panel_material_ui as pmui
 
 from explorer.app.uploads import UPLOAD_BYTES
+from explorer.attacks.methods import METHODS
 from explorer.causal.attributions import METHOD_NAMES
 from explorer.core.options import Settings
 from explorer.plots import cards
+from explorer.threats.norms import NORMS
 
 _LABELS = {
-    "linf": "L∞",
-    "l2": "L2",
-    "pgd": "PGD",
-    "fgsm": "FGSM",
-    "apgd": "APGD",
-    "cw": "Carlini-Wagner",
-    "fmn": "FMN",
-    "fab": "FAB",
-    "square": "Square",
-    "noise": "Noise (control)",
+    **{name: each.label for name, each in NORMS.items()},
+    **{name: each.label for name, each in METHODS.items()},
     **METHOD_NAMES,
 }
 

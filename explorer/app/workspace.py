@@ -11,23 +11,24 @@ from explorer.app.script import MODEL, Source, call
 from explorer.app.task import Task
 from explorer.app.visitor import current_visitor
 from explorer.attacks.attack import run_attack
+from explorer.attacks.methods import METHODS
 from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import AttackSettings
 from explorer.core.classifier import Classifier, Head, InputSpec
 from explorer.core.device import available_devices
-from explorer.core.options import usual_budget
-from explorer.core.progress import Progress, Run, reported
+from explorer.core.progress import Progress, Run
 from explorer.data.image_set import ImageSet
-from explorer.data.inputs import open_inputs
 from explorer.data.load import BUNDLED_SETS, load_for_fitting, load_images
 from explorer.data.public_sets import PUBLIC_SETS, download
-from explorer.models.load import bundled_models, load_model
+from explorer.models.load import bpda, bundled_models, load_model
 from explorer.reversal.fit import run_fit_at_hand
 from explorer.reversal.result import ReversalResult
 from explorer.reversal.reverse import run_reversal
 from explorer.reversal.settings import ReverseSettings
+from explorer.run.inputs import open_inputs
+from explorer.threats.norms import usual_budget
 
-YOUR_MODEL, YOUR_IMAGES, UPLOADED = "your model", "your images", "uploaded"
+YOUR_MODEL, YOUR_IMAGES, UPLOADED, NO_DEFENCE = "your model", "your images", "uploaded", "none"
 STEPPED_METHODS = ("pgd", "apgd", "fmn", "fab")
 _DEFAULT_ATTACK = AttackSettings()
 
@@ -39,16 +40,21 @@ class View(param.Parameterized):
     images = param.String(catalog.DEFAULT_IMAGES)
     device = param.String()
     index = param.Integer(0)
-    method = param.String(_DEFAULT_ATTACK.method)
+    method = param.String(str(_DEFAULT_ATTACK.method))
     norm = param.String(_DEFAULT_ATTACK.norm)
     eps = param.Number(_DEFAULT_ATTACK.eps)
     steps = param.Integer(_DEFAULT_ATTACK.steps)
     stride = param.Number(0.25, doc="The step size, as a share of eps.")
     target = param.Parameter(None)
+    defence = param.String(NO_DEFENCE)
+    own_attacks: dict[str, Any] = param.Dict({})  # type: ignore[assignment]
+    own_defences: dict[str, Any] = param.Dict({})  # type: ignore[assignment]
 
     def attack_settings(self) -> AttackSettings:
         view: dict[str, Any] = self.param.values()
-        return AttackSettings(
+        if self.method not in METHODS:
+            return AttackSettings(method=self.own_attacks[self.method], name=self.method, norm=self.norm, eps=self.eps)
+        return AttackSettings.of(
             method=self.method,
             norm=self.norm,
             eps=self.eps,
@@ -117,7 +123,8 @@ class Workspace(param.Parameterized):
     @property
     def given_attack(self) -> AttackResult | None:
         """The result that the dashboard was opened on, while its model and images are the ones chosen."""
-        return self._own_attack if (self.view.model, self.view.images) == (YOUR_MODEL, YOUR_IMAGES) else None
+        chosen = self.view.model, self.view.images, self.view.defence
+        return self._own_attack if chosen == (YOUR_MODEL, YOUR_IMAGES, NO_DEFENCE) else None
 
     def model_names(self) -> list[str]:
         """Those that need no download."""
@@ -194,7 +201,7 @@ class Workspace(param.Parameterized):
             self.view.images = UPLOADED
 
     def _choice_changed(self, *events: Any) -> None:
-        if any(event.name in ("model", "images", "device") for event in events):
+        if any(event.name in ("model", "images", "device", "defence") for event in events):
             self.load()
             return
         if any(event.name != "index" for event in events):
@@ -215,10 +222,12 @@ class Workspace(param.Parameterized):
     def _open(self, model_name: str, images_name: str, device: str) -> Run[Subject]:
         yield Progress(0, 1)
         if images_name in PUBLIC_SETS:
-            yield from reported(download(images_name))
+            yield from download(images_name)
         model = self.open_model(model_name, device)
         head, saw_images = self._fitted.get(model.weights_hash(), (model.head, False))
         model = model if head is model.head else model.but(head=head)
+        if (purifier := self.view.own_defences.get(self.view.defence)) is not None:
+            model = bpda(model, purifier).but(name=f"{model.name} behind {self.view.defence}")
         # Builds the fast path here, so that it does not hold up the sliders' lane.
         return Subject(model, open_inputs(model, self.open_images(images_name, model)).images, saw_images)
 
@@ -226,8 +235,8 @@ class Workspace(param.Parameterized):
         if name == UPLOADED:
             size = (224, 224) if self.own_images is None else self.own_images.images.shape[2:]
             return uploads.open_images(self._uploads, model, size)
-        if name == YOUR_IMAGES:
-            is_their_model = YOUR_MODEL in self.own_models and model.network is self.own_models[YOUR_MODEL].network
+        if name == YOUR_IMAGES and self.own_images is not None:
+            is_their_model = YOUR_MODEL in self.own_models and self.own_models[YOUR_MODEL].network in model.modules()
             return load_images(self.own_images, model=None if is_their_model else model)
         return catalog.open_images(name, model)
 
@@ -249,7 +258,7 @@ class Workspace(param.Parameterized):
             self.attacking.stop()
             self._attacked(self.pinned[view.index])
             return
-        run = run_attack(subject.model, subject.images[view.index], view.attack_settings(), view.target)
+        run = run_attack(subject.model, subject.images[view.index], view.attack_settings(), target=view.target)
         self.attacking.start(run, self._attacked, on_failure=lambda: self.param.update(attack=None, reversal=None))
 
     def _attacked(self, attack: AttackResult) -> None:

@@ -1,118 +1,137 @@
 """`attack`: run one attack on a set of images."""
 
+import inspect
 import math
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
+import torch
 from torch import Tensor
 
-from explorer.attacks import fab, gradient, smallest, square
-from explorer.attacks.attempt import Attempt
-from explorer.attacks.doubts import blindness, doubts
-from explorer.attacks.goal import Goal, choose_targets, dlr_ranks, judge, read_target
+from explorer.attacks import sanity_checks
+from explorer.attacks.goal import Goal, targets_by_rule
+from explorer.attacks.judge import judge
+from explorer.attacks.losses import LOSSES, dlr_ranks
+from explorer.attacks.methods import METHODS
+from explorer.attacks.own import own_attack
 from explorer.attacks.result import AttackResult
-from explorer.attacks.settings import SMALLEST_SEEKING, AttackSettings
+from explorer.attacks.settings import AttackFunction, AttackSettings
+from explorer.attacks.state import AttackState
 from explorer.attacks.wrappers import averaged
-from explorer.core.ball import Ball
+from explorer.core.classifier import Classifier
+from explorer.core.draws import image_streams
 from explorer.core.errors import InputError
-from explorer.core.journal import journalling
-from explorer.core.options import describe_budget
-from explorer.core.progress import Run, finish
-from explorer.core.storage import PathLike
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
+from explorer.core.options import TARGET_RULES
+from explorer.core.progress import Run, stage
+from explorer.core.runner import Runner
+from explorer.data.labels import Classes, read_classes
+from explorer.data.load import ImageSource
 from explorer.models.load import ModelSource, load_model
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
+from explorer.threats.norms import ball, describe_budget
 
-METHODS = {
-    "fgsm": gradient.fgsm,
-    "pgd": gradient.pgd,
-    "apgd": gradient.apgd,
-    "noise": gradient.noise,
-    "cw": smallest.cw,
-    "fmn": smallest.fmn,
-    "fab": fab.fab,
-    "square": square.square,
-}
-
-
-def attack(
-    model: ModelSource,
-    images: Any,
-    method: str = AttackSettings.method,
-    *,
-    eps: float | str | None = AttackSettings.eps,
-    norm: str = AttackSettings.norm,
-    target: Any = None,
-    surrogate: ModelSource | None = None,
-    checkpoint: PathLike | None = None,
-    **options: Any,
-) -> AttackResult:
-    """Look for adversarial images within `eps` of `images`.
-
-    Args:
-        method: "fgsm", "pgd" or "apgd"; "fab", "fmn" or "cw", which seek the smallest perturbation;
-            "square", which uses scores only; or "noise", as a control.
-        eps: The budget in pixel units, such as 8/255. For "fab", "fmn" and "cw", None is unbounded.
-        norm: "linf" or "l2".
-        target: A class index or name, one for each image, "random" or "least-likely". None is untargeted.
-        surrogate: Another model, on which the images are made before `model` is judged on them.
-        checkpoint: A folder that keeps each finished batch of images. The same call goes on from it.
-        options: The other fields of `AttackSettings`: `steps`, `step_size`, `loss`, `restarts`, `eot`,
-            `stop_early` and `seed`.
-    """
-    settings = AttackSettings.of(method=method, eps=eps, norm=norm, **options)
-    surrogate = None if surrogate is None else load_model(surrogate)
-    purpose = (
-        np.ravel(target.cpu() if isinstance(target, Tensor) else target).tolist(),
-        surrogate and surrogate.identity(),
-    )
-    with journalling(checkpoint, purpose):
-        return finish(run_attack(model, images, settings, target, surrogate), "Attacking")
+Attacks = Mapping[str, str | AttackFunction] | Sequence[str | AttackFunction]
+"""Methods or the user's own functions, as a list or by the names to show."""
 
 
 def run_attack(
-    model: ModelSource, images: Any, settings: AttackSettings, target: Any = None, surrogate: ModelSource | None = None
+    model: ModelSource,
+    images: ImageSource,
+    settings: AttackSettings,
+    *,
+    target: Classes | None = None,
+    surrogate: ModelSource | None = None,
 ) -> Run[AttackResult]:
     inputs = open_inputs(model, images)
-    attacked = inputs.runner
-    if surrogate is not None:
-        attacked = load_model(surrogate, device=attacked.device).runner(attacked.shape)
-        if attacked.class_count != inputs.runner.class_count:
-            raise InputError("The surrogate must have the same classes as the model.")
-    target = read_target(target, inputs)
+    surrogate = None if surrogate is None else load_model(surrogate)
+    attacked = inputs.once(_attacked_runner, inputs.runner, surrogate)
+    rule = target if isinstance(target, str) and target in TARGET_RULES else None
+    targets = (
+        None if rule or target is None else read_classes("target", target, inputs.model.classes, len(inputs.images))
+    )
     if settings.loss == "dlr" and attacked.class_count < dlr_ranks(targeted=target is not None):
-        settings = replace(settings, loss="margin")
-    oracle, ball = averaged(attacked, settings.eot), Ball(settings.norm, settings.radius)
+        settings = settings.but(loss="margin")
 
-    def work(chunk: Chunk) -> ChunkWork:
-        goal = Goal(chunk.labels, choose_targets(chunk, target, settings.seed), loss_name=str(settings.loss))
-        logits = chunk.logits if surrogate is None else attacked.logits(chunk.images)
-        seeks_smallest = settings.method in SMALLEST_SEEKING
-        attempt = Attempt(oracle, chunk.images, logits, goal, ball, settings.seed, settings.stop_early, seeks_smallest)
-        if settings.stop_early:
-            attempt.abandoned |= chunk.logits.argmax(1) != goal.labels
-        for restart in range(settings.restarts):
-            if settings.radius > 0 and len(attempt.unfinished()):
-                for share in METHODS[settings.method](attempt, settings, restart):
-                    yield (restart + share) / settings.restarts
-        if math.isinf(settings.radius):
-            # With no budget, a search that failed may have wandered anywhere.
-            attempt.best[~attempt.fooled] = chunk.images[~attempt.fooled]
-        return {**judge(inputs.runner, ball, chunk, goal, attempt.best), "blind": attempt.blind}
-
-    def build(blind: Tensor, **fields: Any) -> AttackResult:
+    def build(zero_gradient: Tensor, **fields: Any) -> AttackResult:
         result = AttackResult(origin=_describe(settings, target is not None, surrogate is not None), **fields)
-        result.warnings += blindness(blind & result.still_right, "try evaluate, which works around it.")
-        result.warnings += doubts(result, inputs.runner)
+        advice = "try evaluate, which works around it."
+        result.warnings += sanity_checks.of_gradients(zero_gradient & result.still_right, advice)
+        result.warnings += sanity_checks.of_result(result, inputs.runner)
         return result
 
-    return (yield from inputs.walk(work, build, settings, max(1, attacked.chunk_size // settings.eot)))
+    work = partial(attack_chunk, settings, rule=rule, surrogate=surrogate)
+    return (yield from inputs.walk(work, build, settings, max(1, attacked.chunk_size // settings.eot), targets=targets))
+
+
+def attack_chunk(
+    settings: AttackSettings,
+    inputs: Inputs,
+    chunk: Chunk,
+    *,
+    targets: Tensor | None = None,
+    rule: str | None = None,
+    surrogate: Classifier | None = None,
+) -> Run[Columns]:
+    if rule is not None:
+        targets = targets_by_rule(
+            rule, chunk.logits, chunk.labels, image_streams(chunk.images, settings.seed, "target")
+        )
+    goal, threat = Goal(chunk.labels, targets), ball(settings.norm, settings.radius)
+    attacked = inputs.once(_attacked_runner, inputs.runner, surrogate)
+    if callable(settings.method):
+        classes, zero_gradient = chunk.labels if targets is None else targets, torch.zeros_like(chunk.labels).bool()
+        found = yield from own_attack(settings.method, attacked, chunk.images, classes, settings)
+    else:
+        logits = chunk.logits if surrogate is None else attacked.logits(chunk.images)
+        oracle, is_minimal = averaged(attacked, settings.eot), METHODS[settings.method].is_minimal
+        state = AttackState(oracle, chunk.images, logits, goal, threat, settings.seed, settings.stop_early, is_minimal)
+        if settings.stop_early:
+            state.abandoned |= chunk.logits.argmax(1) != goal.labels
+        found, zero_gradient = (yield from _with_restarts(settings.method, state, settings)), state.zero_gradient
+    return {**judge(inputs.runner, threat, chunk, goal, found), "zero_gradient": zero_gradient}
+
+
+def _with_restarts(name: str, state: AttackState, settings: AttackSettings) -> Run[Tensor]:
+    function = resolve_name(f"explorer.attacks.{METHODS[name].function}")
+    wanted = inspect.signature(function).parameters
+    for restart in range(settings.restarts):
+        if settings.radius > 0 and (batch := state.unfinished(f"{METHODS[name].draws} {restart}")):
+            offered = {"steps": settings.steps, "step_size": settings.step_size, "loss": LOSSES[settings.loss]}
+            arguments = {key: each for key, each in (offered | {"restart": restart}).items() if key in wanted}
+            yield from stage(function(batch, **arguments), restart / settings.restarts, 1 / settings.restarts)
+    if math.isinf(settings.radius):
+        # With no budget, a search that failed may have wandered anywhere.
+        state.best[~state.fooled] = state.clean[~state.fooled]
+    return state.best
+
+
+def _attacked_runner(runner: Runner, surrogate: Classifier | None) -> Runner:
+    if surrogate is None:
+        return runner
+    attacked = load_model(surrogate, device=runner.device).runner(runner.shape)
+    if attacked.class_count != runner.class_count:
+        raise InputError("The surrogate must have the same classes as the model.")
+    return attacked
+
+
+def named_attacks(attacks: Attacks, **shared: Any) -> list[AttackSettings]:
+    """The settings of each, with these options, and with titles that differ."""
+    if isinstance(attacks, str) or not isinstance(attacks, Mapping | Sequence):
+        raise InputError("Give a list of attacks, or a dictionary that names them. Each is a function or a method.")
+    pairs = attacks.items() if isinstance(attacks, Mapping) else [(None, each) for each in attacks]
+    found = [AttackSettings(method=method, name=name, **shared) for name, method in pairs]
+    titles = [each.title for each in found]
+    return [
+        each if titles.count(each.title) == 1 else each.but(name=f"{each.title} {place}")
+        for place, each in enumerate(found, 1)
+    ]
 
 
 def _describe(settings: AttackSettings, targeted: bool, transferred: bool) -> str:
-    name = {"fgsm": "FGSM", "noise": "Random noise", "cw": "Carlini-Wagner", "square": f"Square-{settings.steps}"}
     parts = [
-        name.get(settings.method, f"{settings.method.upper()}-{settings.steps}"),
+        settings.title,
         f"{settings.loss} loss" if settings.loss != AttackSettings(method=settings.method).loss else "",
         describe_budget(settings.norm, settings.eps),
         "targeted" if targeted else "untargeted",

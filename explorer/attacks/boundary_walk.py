@@ -5,39 +5,41 @@ the few pixels that would fool it if they moved a long way. From outside, every 
 them all fall back towards the clean image, and pushes out again just those that keep the model fooled.
 """
 
-import torch
 from torch import Tensor
 
-from explorer.attacks.attempt import Attempt, Work
 from explorer.attacks.hyperplane import to_hyperplane
-from explorer.core.descent import Position, Step, annealed
+from explorer.attacks.losses import margin_loss
+from explorer.attacks.state import Attack, Batch
+from explorer.core.progress import Progress
+from explorer.core.schedules import annealed
+from explorer.threats.threat import PIXELS
 
 _STEPS, _LEAP, _MOMENTUM, _PROJECTION_ROUNDS = 20, 0.6, 0.5, 3
-# How far past the boundary the last steps aim, as a share of the clean margin, so that they land on its far side.
+# How far past the boundary the last steps aim, relative to the clean margin, so that they land on its far side.
 _OVERSHOOT = 0.02
 
 
-def faded(images: Tensor, share: float = 0.5) -> Tensor:
+def faded(images: Tensor, fraction: float = 0.5) -> Tensor:
     """Towards mid-grey, where more pixels have a gradient than at black or white."""
-    return images + share * (0.5 - images)
+    return images + fraction * (0.5 - images)
 
 
-def walk_in(attempt: Attempt, start: Tensor, *, leaps: bool = True) -> Work:
-    """For an unbounded attempt. If it `leaps`, the first step takes every pixel far from the clean image."""
-    clean_margin = attempt.goal.loss(attempt.clean_logits).abs()
-    slopes = torch.zeros_like(attempt.clean)
-
-    def rule(step: Step) -> Tensor:
-        rows, share = step.rows, step.number / _STEPS
-        if leaps and step.number == 0:
-            return step.centres - _LEAP * step.gradient.nan_to_num().sign()
-        # The boundary of a ReLU network zigzags, and the mean of recent slopes follows it better than the last.
-        slope = step.gradient.nan_to_num(0.0, 0.0, 0.0)
-        slopes[rows] = slope = slope.lerp(slopes[rows], _MOMENTUM) if step.number > leaps else slope
-        fall = (step.centres - step.points).mul_(annealed(0.5, 0.1, share))
-        height = attempt.goal[rows].loss(attempt.latest_logits[rows]) + (slope * fall).sum((1, 2, 3))
-        height += annealed(0, _OVERSHOOT, share) * clean_margin[rows] + 2 * attempt.slack[rows]
-        fallen = fall.add_(step.points)
-        return fallen + to_hyperplane(step.ball, fallen, slope, height.clamp_min(0), _PROJECTION_ROUNDS)
-
-    return attempt.follow(Position.of_all(start), _STEPS, rule)
+def walk_in(batch: Batch, x: Tensor, *, leaps: bool = True) -> Attack:
+    """For a batch with no budget. If it `leaps`, the first step takes every pixel far from the clean image."""
+    clean_margin, slope = margin_loss(batch.state.clean_logits[batch.rows], batch.goal).abs(), x
+    for step in batch.steps(_STEPS):
+        gradient, seen = batch.gradient(x)
+        if leaps and step == 0:
+            x = batch.clean - _LEAP * gradient.nan_to_num().sign()
+        else:
+            # The boundary of a ReLU network zigzags, and the mean of recent slopes follows it better than the last.
+            gradient = gradient.nan_to_num(0.0, 0.0, 0.0)
+            slope = gradient.lerp(slope, _MOMENTUM) if step > leaps else gradient
+            fall = (batch.clean - x).mul_(annealed(0.5, 0.1, step / _STEPS))
+            margin = seen.loss + (slope * fall).sum(PIXELS)
+            margin += annealed(0, _OVERSHOOT, step / _STEPS) * clean_margin + 2 * batch.slack
+            x = fall.add_(x)
+            x = x + to_hyperplane(batch.threat, x, slope, margin.clamp_min(0), _PROJECTION_ROUNDS)
+        x, slope, clean_margin = batch.drop_finished(batch.project(x), slope, clean_margin)
+        yield Progress(step + 1, _STEPS)
+    batch.query(x)

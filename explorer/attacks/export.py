@@ -2,37 +2,32 @@
 
 import re
 import tempfile
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
+from torch import Tensor
 
-from explorer.attacks.attempt import Attempt
-from explorer.attacks.goal import Goal, judge
+from explorer.attacks.goal import Goal
+from explorer.attacks.judge import judge
 from explorer.attacks.provenance import was_made_with
 from explorer.attacks.result import AttackResult
-from explorer.attacks.rounding import repair, rounded
+from explorer.attacks.rounding import repair
 from explorer.attacks.settings import BudgetSettings
-from explorer.core.ball import Ball
+from explorer.attacks.state import AttackState
 from explorer.core.errors import InputError
-from explorer.core.progress import Run, finish
+from explorer.core.progress import Run, stage
 from explorer.core.storage import PathLike
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
 from explorer.data.load import load_images
 from explorer.models.load import ModelSource
-
-
-def export(model: ModelSource, result: AttackResult, folder: PathLike) -> AttackResult:
-    """Write a new folder: png/ with each 8-bit image that still fools the model, arrays.npz and table.csv.
-
-    Returns the verdict on the PNG files, as they were read back from the disk.
-    """
-    return finish(run_export(model, result, folder), "Exporting")
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
+from explorer.threats.norms import ball
 
 
 def run_export(model: ModelSource, result: AttackResult, folder: PathLike) -> Run[AttackResult]:
+    """png/ has each 8-bit image that still fools the model. The result is the verdict on those files, read back."""
     if not isinstance(result, AttackResult):
         raise InputError(f"export takes the result of an attack or an evaluation, not a {type(result).__name__}.")
     folder = Path(folder).expanduser().resolve()
@@ -62,20 +57,19 @@ def _write_pictures(model: ModelSource, result: AttackResult, folder: Path) -> R
         raise InputError(f"A PNG file cannot hold {inputs.runner.shape[0]} channels. result.save keeps the floats.")
     eps = result.settings["eps"]
     settings = BudgetSettings(norm=result.settings["norm"], eps=max(eps) if isinstance(eps, list) else eps)
-    ball, files = Ball(settings.norm, settings.radius), _file_names(result)
+    threat, files = ball(settings.norm, settings.radius), _file_names(result)
 
-    def work(chunk: Chunk) -> ChunkWork:
-        device = chunk.images.device
-        goal = Goal(chunk.labels, None if result.targets is None else result.targets[chunk.rows].to(device))
-        attempt = Attempt(inputs.runner, chunk.images, chunk.logits, goal, ball, seed=0, stop_early=True)
-        points, attempt.abandoned = result.images[chunk.rows].to(device), ~result.success[chunk.rows].to(device)
-        attempt.best = rounded(ball, chunk.images, points)
-        if len(attempt.unfinished()):
-            yield from repair(attempt, points)
-        paths = [folder / name for name in files[chunk.rows]]
-        for path, pixels in zip(paths, attempt.best.cpu(), strict=True):
+    def work(inputs: Inputs, chunk: Chunk, rows: Tensor) -> Run[Columns]:
+        device, part = chunk.images.device, result[rows.cpu()]
+        goal = Goal(chunk.labels, None if part.targets is None else part.targets.to(device))
+        state = AttackState(inputs.runner, chunk.images, chunk.logits, goal, threat, seed=0, stop_early=True)
+        points, state.abandoned = part.images.to(device), ~part.success.to(device)
+        state.best = threat.quantise(chunk.images, points)
+        yield from repair(batch := state.unfinished(), points[batch.rows])
+        paths = [folder / files[row] for row in rows.tolist()]
+        for path, pixels in zip(paths, state.best.cpu(), strict=True):
             Image.fromarray((255 * pixels).round().byte().permute(1, 2, 0).squeeze(2).numpy()).save(path)
-        verdict = judge(inputs.runner, ball, chunk, goal, load_images(paths).images.to(device))
+        verdict = judge(inputs.runner, threat, chunk, goal, load_images(paths).images.to(device))
         for path, fools in zip(paths, verdict["success"].tolist(), strict=True):
             if not fools:
                 path.unlink()
@@ -89,13 +83,9 @@ def _write_pictures(model: ModelSource, result: AttackResult, folder: Path) -> R
             )
         return checked
 
-    run = inputs.walk(work, build, settings, inputs.runner.chunk_size)
-    try:
-        while True:
-            # An interrupted export leaves no files, so it has no finished part to offer.
-            yield replace(next(run), so_far=None)
-    except StopIteration as end:
-        return end.value
+    run = inputs.walk(work, build, settings, inputs.runner.chunk_size, rows=torch.arange(len(result)))
+    # An interrupted export leaves no files, so it has no finished part to offer.
+    return (yield from stage(run, 0, 1))
 
 
 def _file_names(result: AttackResult) -> list[str]:

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from explorer.core.ball import Ball, per_image
+from explorer.threats.threat import PIXELS, Threat, per_image
 
 
-def to_hyperplane(ball: Ball, points: Tensor, gradient: Tensor, height: Tensor, rounds: int) -> Tensor:
+def to_hyperplane(threat: Threat, points: Tensor, gradient: Tensor, height: Tensor, rounds: int) -> Tensor:
     """The shortest step that lowers a linear function by `height`, or that comes as near to it as the pixels allow.
 
     That step is a multiple of the steepest one, cut off where a pixel meets 0 or 1. Its gain is concave in the
@@ -15,14 +15,14 @@ def to_hyperplane(ball: Ball, points: Tensor, gradient: Tensor, height: Tensor, 
     gradient = gradient.nan_to_num(0.0, 0.0, 0.0) * per_image(height.sign())
     signs, slopes = gradient.sign(), gradient.abs()
     room = torch.where(gradient > 0, points, 1 - points)
-    speeds = ball.steepest(slopes).mul_(room.sign())
+    speeds = threat.steepest(slopes).mul_(room.sign())
     rates = slopes * speeds
     missing, multiple = height.abs(), torch.zeros_like(height)
-    rate = rates.sum((1, 2, 3))
+    rate = rates.sum(PIXELS)
     for done in range(1, rounds + 1):
         multiple = multiple + (missing / rate).nan_to_num(0.0, 0.0).clamp_(0, 1e30)
         moves = torch.minimum(per_image(multiple) * speeds, room)
         if done < rounds:
-            missing = height.abs() - (slopes * moves).sum((1, 2, 3))
-            rate = (room - moves).sign_().mul_(rates).sum((1, 2, 3))
+            missing = height.abs() - (slopes * moves).sum(PIXELS)
+            rate = (room - moves).sign_().mul_(rates).sum(PIXELS)
     return moves.mul_(signs).neg_()

@@ -1,71 +1,73 @@
 """`load_adversarial`: adversarial images that another program made."""
 
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from explorer.attacks.doubts import doubts
-from explorer.attacks.goal import Goal, choose_targets, judge, read_target
+from torch import Tensor
+
+from explorer.attacks import sanity_checks
+from explorer.attacks.goal import Goal
+from explorer.attacks.judge import judge
 from explorer.attacks.result import AttackResult
-from explorer.attacks.settings import BudgetSettings
-from explorer.core.ball import Ball
+from explorer.attacks.settings import ImportSettings
 from explorer.core.errors import InputError
-from explorer.core.options import describe_budget
-from explorer.core.progress import Run, finish
+from explorer.core.options import TARGET_RULES
+from explorer.core.progress import Progress, Run
 from explorer.data.image_set import ImageSet
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
-from explorer.data.load import load_images
+from explorer.data.labels import Classes, read_classes
+from explorer.data.load import ImageSource, load_images
 from explorer.data.pixels import with_channels
 from explorer.models.load import ModelSource
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
+from explorer.threats.norms import ball, describe_budget
 
 
-def load_adversarial(
+def run_import(
     model: ModelSource,
-    images: Any,
-    adversarial: Any,
+    images: ImageSource,
+    adversarial: ImageSource,
+    settings: ImportSettings,
     *,
-    eps: float | str | None = None,
-    norm: str = "linf",
-    target: Any = None,
-) -> AttackResult:
-    """Judge adversarial images against their clean ones and a budget, as if `attack` had made them.
-
-    Args:
-        images: The clean images, with their labels.
-        adversarial: Any source of `load_images`, at the size that the model sees. Files pair with the clean
-            ones by name; arrays pair by position.
-        target: The classes that the attack aimed at, if it was targeted.
-    """
-    settings = BudgetSettings(eps=eps, norm=norm)  # type: ignore[arg-type]
-    return finish(_run(model, images, adversarial, settings, target), "Checking")
-
-
-def _run(model: ModelSource, images: Any, source: Any, settings: BudgetSettings, target: Any) -> Run[AttackResult]:
+    target: Classes | None = None,
+) -> Run[AttackResult]:
+    """They are judged against their clean images and the budget, as if `attack` had made them."""
     if settings.eps is None:
         raise InputError("Give eps, the budget that the images are meant to keep.")
-    inputs = open_inputs(model, images)
-    target = read_target(target, inputs)
-    if isinstance(target, str):
+    if isinstance(target, str) and target in TARGET_RULES:
         raise InputError("target must give the classes themselves: another program's draws cannot be repeated.")
+    inputs = open_inputs(model, images)
+    targets = None if target is None else read_classes("target", target, inputs.model.classes, len(inputs.images))
     # No model=: resizing would destroy the perturbation.
-    adversarial = with_channels(_paired(load_images(source), inputs.images).images, inputs.runner.shape[0])
-    if adversarial.shape != inputs.images.images.shape:
-        sizes = ["x".join(map(str, each.shape[2:])) for each in (adversarial, inputs.images.images)]
+    given = with_channels(_paired(load_images(adversarial), inputs.images).images, inputs.runner.shape[0])
+    if given.shape != inputs.images.images.shape:
+        sizes = ["x".join(map(str, each.shape[2:])) for each in (given, inputs.images.images)]
         raise InputError(
             f"The adversarial images are {sizes[0]} pixels, and the clean ones {sizes[1]} as the model sees them."
         )
 
-    def work(chunk: Chunk) -> ChunkWork:
-        yield 0
-        goal = Goal(chunk.labels, choose_targets(chunk, target, 0))
-        given = adversarial[chunk.rows].to(chunk.images.device)
-        return judge(inputs.runner, Ball(settings.norm, settings.radius), chunk, goal, given)
-
-    def build(**fields: Any) -> AttackResult:
-        result = AttackResult(origin=f"Imported images, {describe_budget(settings.norm, settings.eps)}", **fields)
-        result.warnings += doubts(result, inputs.runner)
+    def build(given_distance: Tensor, was_within: Tensor, **fields: Any) -> AttackResult:
+        origin = f"{settings.name}, {describe_budget(settings.norm, settings.eps)}" + ", projected" * settings.project
+        result = AttackResult(origin=origin, **fields)
+        result.warnings += sanity_checks.of_result(result, inputs.runner)
+        if settings.project and (excess := sanity_checks.describe_excess(result, given_distance, was_within)):
+            result.warnings.append(f"As given, {excess}. They were projected into the budget.")
         return result
 
-    return (yield from inputs.walk(work, build, settings, inputs.runner.chunk_size))
+    work = partial(_judged, settings)
+    return (yield from inputs.walk(work, build, settings, inputs.runner.chunk_size, given=given, targets=targets))
+
+
+def _judged(
+    settings: ImportSettings, inputs: Inputs, chunk: Chunk, given: Tensor, targets: Tensor | None = None
+) -> Run[Columns]:
+    yield Progress(0)
+    threat = ball(settings.norm, settings.radius)
+    distance, was_within = threat.norm(given - chunk.images), threat.contains(chunk.images, given)
+    if settings.project:
+        given[~was_within] = threat.project(chunk.images, given)[~was_within]
+    verdict = judge(inputs.runner, threat, chunk, Goal(chunk.labels, targets), given)
+    return verdict | {"given_distance": distance, "was_within": was_within}
 
 
 def _paired(adversarial: ImageSet, clean: ImageSet) -> ImageSet:

@@ -10,14 +10,14 @@ from torch.nn import functional as F
 
 from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import LandscapeSettings
-from explorer.core.ball import Ball
 from explorer.core.draws import image_streams
 from explorer.core.errors import InputError
-from explorer.core.progress import Run, finish
+from explorer.core.progress import Progress, Run
 from explorer.core.result import PerImageResult
 from explorer.core.scores import margin
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
 from explorer.models.load import ModelSource
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
+from explorer.threats.norms import ball
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -47,43 +47,33 @@ class LandscapeResult(PerImageResult):
         return {**super()._columns(), "lowest_loss": self.losses.amin((1, 2)), "highest_loss": self.losses.amax((1, 2))}
 
 
-def loss_landscape(model: ModelSource, result: AttackResult, **options: Any) -> LandscapeResult:
-    """The loss along an attack's perturbation, and along a random one of the same length.
-
-    Args:
-        result: From `attack` or `evaluate`; index it for the images that you want.
-        options: The fields of `LandscapeSettings`: `points`, `reach` and `seed`.
-    """
-    return finish(run_landscape(model, result, LandscapeSettings.of(**options)), "Mapping the loss")
-
-
 def run_landscape(model: ModelSource, result: AttackResult, settings: LandscapeSettings) -> Run[LandscapeResult]:
+    """Along each perturbation, and along a random one of the same size."""
     if not isinstance(result, AttackResult):
         raise InputError("loss_landscape needs the result of an attack, for its direction.")
+    work, build = partial(_plane, result.settings["norm"], settings), partial(LandscapeResult, origin=result.origin)
     inputs = open_inputs(model, result.before_attack())
-    offsets = _offsets(settings).to(inputs.runner.device)
+    return (yield from inputs.walk(work, build, settings, 1, adversarial=result.images))
+
+
+def _plane(norm: str, settings: LandscapeSettings, inputs: Inputs, chunk: Chunk, adversarial: Tensor) -> Run[Columns]:
+    offsets, threat, attack = _offsets(settings).to(adversarial.device), ball(norm), adversarial - chunk.images
     places = torch.cartesian_prod(offsets, offsets)
-
-    def work(chunk: Chunk) -> ChunkWork:
-        ball = Ball(result.settings["norm"], 1)
-        attack = result.images[chunk.rows].to(chunk.images.device) - chunk.images
-        (draws,) = image_streams(chunk.images, settings.seed, "landscape")
-        random = ball.steepest(torch.randn(attack.shape, generator=draws)).to(attack.device) * ball.length(attack)
-        parts: list[Tensor] = []
-        groups = places.split(inputs.runner.chunk_size)
-        for group in groups:
-            moves = torch.tensordot(group, torch.cat([random, attack]), dims=1)
-            parts.append(inputs.runner.logits((chunk.images + moves).clamp(0, 1)))
-            yield len(parts) / len(groups)
-        logits, labels = torch.cat(parts), chunk.labels.expand(len(places))
-        shape = 1, settings.points, settings.points
-        return {
-            "predictions": chunk.logits.argmax(1),
-            "losses": F.cross_entropy(logits, labels, reduction="none").view(shape),
-            "margins": margin(logits, labels).view(shape),
-        }
-
-    return (yield from inputs.walk(work, partial(LandscapeResult, origin=result.origin), settings, chunk_size=1))
+    (draws,) = image_streams(chunk.images, settings.seed, "landscape")
+    random = threat.steepest(torch.randn(attack.shape, generator=draws)).to(attack.device) * threat.norm(attack)
+    parts: list[Tensor] = []
+    groups = places.split(inputs.runner.chunk_size)
+    for group in groups:
+        moves = torch.tensordot(group, torch.cat([random, attack]), dims=1)
+        parts.append(inputs.runner.logits((chunk.images + moves).clamp(0, 1)))
+        yield Progress(len(parts), len(groups))
+    logits, labels = torch.cat(parts), chunk.labels.expand(len(places))
+    shape = 1, settings.points, settings.points
+    return {
+        "predictions": chunk.logits.argmax(1),
+        "losses": F.cross_entropy(logits, labels, reduction="none").view(shape),
+        "margins": margin(logits, labels).view(shape),
+    }
 
 
 def _offsets(settings: LandscapeSettings) -> Tensor:

@@ -7,7 +7,7 @@ from explorer.core.classifier import Classifier
 from explorer.core.draws import global_draws, stream
 
 # Devices round differently, and a random model's verdict is a mean of a few draws.
-_LOGIT_SHARE, _RANDOM_PROBABILITY = 2e-3, 0.2
+_LOGIT_TOLERANCE, _RANDOM_PROBABILITY = 2e-3, 0.2
 
 
 def was_made_with(result: AttackResult, model: Classifier) -> bool:
@@ -24,5 +24,5 @@ def was_made_with(result: AttackResult, model: Classifier) -> bool:
         return False
     if runner.is_random:
         return bool((found.softmax(1) - stored.softmax(1)).abs().amax(1).nanmean() <= _RANDOM_PROBABILITY)
-    tolerance = _LOGIT_SHARE * float(stored.nan_to_num(0, 0, 0).abs().max())
+    tolerance = _LOGIT_TOLERANCE * float(stored.nan_to_num(0, 0, 0).abs().max())
     return torch.allclose(found, stored, rtol=0, atol=tolerance, equal_nan=True)

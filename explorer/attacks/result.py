@@ -1,5 +1,6 @@
 """What `attack` and `evaluate` return."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -7,13 +8,12 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from explorer.core.ball import Ball
 from explorer.core.errors import InputError
-from explorer.core.options import describe_distance
 from explorer.core.rates import Rate
 from explorer.core.result import ImageResult
 from explorer.core.scores import margin
 from explorer.data.labels import read_classes
+from explorer.threats.norms import ball, describe_distance
 
 SORT_KEYS = ("class", "margin", "budget")
 
@@ -35,6 +35,11 @@ class AttackResult(ImageResult):
     targets: Tensor | None = None
     indices: Tensor | None = None
     """In a selection, each image's row in the whole result."""
+
+    @property
+    def budgets(self) -> list[float]:
+        eps = self.settings["eps"]
+        return eps if isinstance(eps, list) else [math.inf if eps is None else eps]
 
     @property
     def still_right(self) -> Tensor:
@@ -126,19 +131,14 @@ class EvaluationResult(AttackResult):
     kind = "evaluation"
 
     found_by: list[str]
-    """The stage that broke each image; empty where none did."""
+    """The stage, or the extra attack, that broke each image; empty where none did."""
     pixel_count: int
     notes: list[str] = field(default_factory=list)
     """What was found and overcome. Unlike `warnings`, these are no reason to doubt the number."""
 
-    @property
-    def budgets(self) -> list[float]:
-        eps = self.settings["eps"]
-        return eps if isinstance(eps, list) else [eps]
-
     def rate_at(self, eps: float) -> Rate:
         """Robust accuracy at one of the budgets that were evaluated."""
-        near = Ball(self.settings["norm"], eps).admits(self.distance, self.pixel_count)
+        near = ball(self.settings["norm"], eps).admits(self.distance, self.pixel_count)
         return Rate.of(~self.already_wrong & (self.still_right | ~near))
 
     @property

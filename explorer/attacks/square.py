@@ -7,54 +7,49 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from explorer.attacks.attempt import Attempt, Work
-from explorer.attacks.settings import AttackSettings
-from explorer.core.ball import Ball, per_image
-from explorer.core.descent import Position
+from explorer.attacks.losses import Loss, margin_loss
+from explorer.attacks.state import Attack, Batch
+from explorer.core.errors import InputError
+from explorer.core.progress import Progress
+from explorer.threats.l2 import L2
+from explorer.threats.linf import Linf
+from explorer.threats.threat import PIXELS, Threat, per_image
 
 _FIRST_AREA = 0.8
 # The squares' area halves after these queries, in a run of 10,000.
 _HALVINGS = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)
 # Large squares would only wreck a good start.
-_PROBE_AREA = 0.01
+_AREA_FROM_A_START = 0.01
 _DRAWS_AT_ONCE = 100
 
 
-def square(attempt: Attempt, settings: AttackSettings, restart: int) -> Work:
-    yield from square_search(attempt, settings.step_count, f"square {restart}")
-
-
-def square_search(attempt: Attempt, queries: int, purpose: str, *, start: Tensor | None = None) -> Work:
+def square(batch: Batch, steps: int, loss: Loss = margin_loss, start: Tensor | None = None) -> Attack:
     """Redraw one square at a time, and keep it if the loss falls. `start` replaces the paper's first guess."""
-    rows = attempt.unfinished()
-    streams = attempt.streams(rows, purpose)
-    clean, ball = attempt.clean[rows], attempt.ball[rows]
-    channels, height, width = clean.shape[1:]
-    if start is None:
-        guess = (_stripes if ball.norm == "linf" else _tiles)(clean.shape[1:], streams).to(clean.device)
-        points = ball.project(clean, clean + ball.radius * guess)
-    else:
-        points = start[rows]
-    losses = torch.full_like(attempt.slack[rows], torch.inf)
-    for query in range(queries):
-        if query % _DRAWS_AT_ONCE == 0:
-            block = [torch.rand(_DRAWS_AT_ONCE, 5 + channels, generator=each) for each in streams]
-            draws = torch.stack(block).to(clean.device)
-        halvings = bisect.bisect_left(_HALVINGS, query * 10_000 / queries)
-        area = _FIRST_AREA / 2**halvings if start is None else _PROBE_AREA
+    if not has_square_attack(batch.threat):
+        raise InputError("Square Attack is defined for linf and l2 only.")
+    first_guess, redraw = _SAMPLERS[type(batch.threat)]
+    channels, height, width = shape = batch.clean.shape[1:]
+    streams = dict(zip(batch.rows.tolist(), batch.streams(), strict=True))
+    x = start
+    if x is None:
+        x = batch.project(batch.clean + batch.threat.radius * first_guess(shape, [*streams.values()]).to(batch.clean))
+    lowest = torch.full_like(batch.slack, math.inf)
+    for step in batch.steps(steps):
+        if step % _DRAWS_AT_ONCE == 0:
+            block = [torch.rand(_DRAWS_AT_ONCE, 5 + channels, generator=streams[row]) for row in batch.rows.tolist()]
+            draws = torch.stack(block).to(x.device)
+        halvings = bisect.bisect_left(_HALVINGS, step * 10_000 / steps)
+        area = _FIRST_AREA / 2**halvings if start is None else _AREA_FROM_A_START
         side = max(1, min(round(math.sqrt(area * height * width)), height - 1, width - 1))
-        redraw = _redraw_square if ball.norm == "linf" else _move_mass
-        tried = redraw(ball, clean, points, side, draws[:, query % _DRAWS_AT_ONCE]) if query else points
-        attempt.query(Position(rows, tried))
-        tried_losses = attempt.goal[rows].loss(attempt.latest_logits[rows])
-        better = tried_losses < losses
-        points, losses = torch.where(per_image(better), tried, points), torch.where(better, tried_losses, losses)
-        yield (query + 1) / queries
-        if attempt.stop_early and (clean.is_cpu or query % 10 == 0) and (finished := attempt.finished[rows]).any():
-            if len(kept := (~finished).nonzero()[:, 0]) == 0:
-                return
-            rows, clean, points, losses, draws = (each[kept] for each in (rows, clean, points, losses, draws))
-            ball, streams = ball[kept], [streams[each] for each in kept.tolist()]
+        tried = redraw(batch.threat, batch.clean, x, side, draws[:, step % _DRAWS_AT_ONCE]) if step else x
+        losses = batch.query(tried, loss).loss
+        x, lowest = torch.where(per_image(losses < lowest), tried, x), torch.where(losses < lowest, losses, lowest)
+        yield Progress(step + 1, steps)
+        x, lowest, draws = batch.drop_finished(x, lowest, draws)
+
+
+def has_square_attack(threat: Threat) -> bool:
+    return type(threat) in _SAMPLERS
 
 
 def _signs(uniform: Tensor) -> Tensor:
@@ -75,12 +70,12 @@ def _stripes(shape: torch.Size, streams: list[torch.Generator]) -> Tensor:
     return _signs(torch.stack([torch.rand(shape[0], 1, shape[2], generator=each) for each in streams]))
 
 
-def _redraw_square(ball: Ball, clean: Tensor, points: Tensor, side: int, draws: Tensor) -> Tensor:
+def _redraw_square(threat: Threat, clean: Tensor, points: Tensor, side: int, draws: Tensor) -> Tensor:
     inside = _window(clean.shape, side, draws)[0]
-    push = _signs(draws[:, 5:, None, None]) * ball.radius
+    push = _signs(draws[:, 5:, None, None]) * threat.radius
     tried = torch.where(inside, (clean + push).clamp_(0, 1), points)
     # A square that changes nothing would waste the query.
-    unchanged = per_image((tried - points).abs_().amax((1, 2, 3)) < 1e-6)
+    unchanged = per_image((tried - points).abs_().amax(PIXELS) < 1e-6)
     return torch.where(inside & unchanged, (clean - push).clamp_(0, 1), tried)
 
 
@@ -110,10 +105,10 @@ def _tiles(shape: torch.Size, streams: list[torch.Generator]) -> Tensor:
     )
     spare_rows, spare_columns = height - tiles.shape[2], width - tiles.shape[3]
     margins = spare_columns // 2, spare_columns - spare_columns // 2, spare_rows // 2, spare_rows - spare_rows // 2
-    return Ball("l2", 1).steepest(torch.nn.functional.pad(tiles, margins))
+    return L2(1).steepest(torch.nn.functional.pad(tiles, margins))
 
 
-def _move_mass(ball: Ball, clean: Tensor, points: Tensor, side: int, draws: Tensor) -> Tensor:
+def _move_mass(threat: Threat, clean: Tensor, points: Tensor, side: int, draws: Tensor) -> Tensor:
     """Empty one square, and spend what that frees, and any unused budget, on a new pattern in another."""
 
     def channel_lengths(values: Tensor) -> Tensor:
@@ -128,7 +123,11 @@ def _move_mass(ball: Ball, clean: Tensor, points: Tensor, side: int, draws: Tens
     pattern = bumps[torch.where(per_image(draws[:, 4]) < 0.5, rows * side + columns, columns * side + rows)] * filled
     old = offsets * filled
     new = _signs(draws[:, 5:, None, None]) * pattern + old / channel_lengths(old).clamp_min(1e-12)
-    unused = (ball.radius**2 - per_image(ball.length(offsets)) ** 2).clamp_min(0) / clean.shape[1]
+    unused = (threat.radius**2 - per_image(threat.norm(offsets)) ** 2).clamp_min(0) / clean.shape[1]
     available = (channel_lengths(offsets * both) ** 2 + unused).sqrt()
     offsets = offsets * ~both + new * (available / channel_lengths(new).clamp_min(1e-12))
-    return ball.project(clean, clean + offsets)
+    return threat.project(clean, clean + offsets)
+
+
+# For each of the paper's norms: its first guess, and its way to redraw a square.
+_SAMPLERS = {Linf: (_stripes, _redraw_square), L2: (_tiles, _move_mass)}

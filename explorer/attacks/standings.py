@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from explorer.attacks.attempt import Attempt
 from explorer.attacks.race import Race
+from explorer.attacks.state import Attack, AttackState
 
 STAGES = ("PGD", "targeted PGD", "APGD", "boundary walk", "shaken PGD", "FAB", "BPDA", "Square")
 
@@ -15,32 +15,35 @@ def gap(before: Tensor, after: Tensor) -> Tensor:
 
 
 class Standings:
-    """`attempt` collects the best point of every stage."""
+    """`state` collects the best point of every stage."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self.attempt, self.clean_margins = attempt, attempt.goal.shortfall(attempt.clean_logits)
-        self.found_by = torch.full_like(attempt.goal.labels, -1)
-        self.blind = torch.zeros_like(attempt.fooled)
+    def __init__(self, state: AttackState) -> None:
+        self.state, self.clean_margins = state, state.goal.margin(state.clean_logits)
+        self.found_by = torch.full_like(state.goal.labels, -1)
+        self.zero_gradient = torch.zeros_like(state.fooled)
         """The first gradients were zero or NaN."""
-        self.lost = torch.ones_like(attempt.fooled)
-        """No walk from outside the ball has found the boundary."""
-        self.aligned = torch.zeros_like(attempt.fooled)
+        self.no_boundary = torch.ones_like(state.fooled)
+        """No walk from outside the budget has found the decision boundary."""
+        self.aligned = torch.zeros_like(state.fooled)
         """The gradient at the boundary points much as it does at the clean image."""
-        self.rough = torch.zeros_like(attempt.fooled)
-        """Something has shown that gradients within the budget do not tell the whole truth."""
+        self.rough = torch.zeros_like(state.fooled)
+        """Gradients within the budget have been shown to mislead."""
 
     @property
     def margins(self) -> Tensor:
-        return self.attempt.goal.shortfall(self.attempt.best_logits)
+        return self.state.goal.margin(self.state.best_logits)
 
     @property
     def gaps(self) -> Tensor:
         return gap(self.clean_margins, self.margins)
 
     def unbroken(self, where: Tensor | bool = True) -> Tensor:
-        return (~self.attempt.finished & where).nonzero()[:, 0]
+        return (~self.state.finished & where).nonzero()[:, 0]
 
-    def hand_in(self, race: Race, stage: str) -> None:
-        before = self.margins < 0
-        race.hand_in()
-        self.found_by.masked_fill_((self.margins < 0) & ~before, STAGES.index(stage))
+    def play(self, race: Race, attack: Attack, stage: str) -> Attack:
+        """Run an attack on the race's runs, and credit the stage with the images that it breaks."""
+        if race:
+            yield from race.run(attack)
+            before = self.margins < 0
+            race.merge()
+            self.found_by.masked_fill_((self.margins < 0) & ~before, STAGES.index(stage))

@@ -2,19 +2,17 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from explorer.core.classifier import Classifier, InputSpec
-from explorer.core.errors import InputError
-from explorer.core.own_gradients import is_left_alone, left_alone
+from explorer.core.hooks import forward_pre_hook
+from explorer.core.own_gradients import is_left_alone
 from explorer.core.pipeline import Pipeline
 from explorer.core.runner import Runner
-from explorer.core.tap import changing_input
-from explorer.models.load import ModelSource, load_model
+from explorer.models.purifier import straight_through
 
 Loss = Callable[[Tensor, slice], Tensor]
 
@@ -49,42 +47,13 @@ def averaged(oracle: Oracle, passes: int) -> Oracle:
     return oracle if passes == 1 else Averaged(oracle, passes)
 
 
-def straight_through(values: Tensor, pixels: Tensor) -> Tensor:
-    """Exactly `values`, with the gradient of `pixels`."""
-    return values.detach() + (pixels - pixels.detach())
+def oracle_for(runner: Runner) -> Oracle:
+    """With gradients averaged, if the model is random."""
+    return averaged(runner, eot_passes(runner))
 
 
-class _Purifying(nn.Module):
-    def __init__(self, purifier: Callable[[Tensor], Any]) -> None:
-        super().__init__()
-        self.purifier = purifier
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        with left_alone():
-            purified = self.purifier(pixels.detach().clone(memory_format=torch.contiguous_format))
-        purified = torch.as_tensor(getattr(purified, "images", purified)).to(pixels)
-        if purified.shape != pixels.shape:
-            raise InputError(f"The purifier turned images of shape {tuple(pixels.shape)} into {tuple(purified.shape)}.")
-        return straight_through(purified, pixels)
-
-
-def bpda(model: ModelSource, purifier: Callable[[Tensor], Any]) -> Classifier:
-    """A model that purifies before it classifies, and whose gradient takes the purifier for the identity.
-
-    Args:
-        purifier: From a batch of pixels to one of the same shape. It need not be differentiable.
-    """
-    if not callable(purifier):
-        raise InputError(f"The purifier must be a function of a batch of images, not a {type(purifier).__name__}.")
-    inner = load_model(model)
-    return inner.but(
-        network=nn.Sequential(_Purifying(purifier), inner.pipeline()),
-        name=f"{inner.name} behind a purifier",
-        spec=replace(inner.spec, mean=InputSpec.mean, std=InputSpec.std),
-        blueprint=None,
-        head=None,
-        readout=None,
-    )
+def eot_passes(runner: Runner) -> int:
+    return 8 if runner.is_random else 1
 
 
 class _Bypassing(nn.Module):
@@ -106,7 +75,7 @@ class _Bypassing(nn.Module):
                 return _Rerouted.apply(given, shaped, lambda: is_done)
             return straight_through(given, shaped)
 
-        with changing_input(self.first_layer, reconnect):
+        with forward_pre_hook(self.first_layer, reconnect):
             logits = self.pipeline(pixels)
         is_done = True
         return logits

@@ -1,6 +1,5 @@
 """`attributions`: Captum's integrated gradients, and Grad-CAM, for clean against adversarial images."""
 
-from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,17 +13,16 @@ from explorer.causal.grad_cam import GradCam
 from explorer.causal.settings import AttributionSettings
 from explorer.core.device import full_precision
 from explorer.core.errors import InputError
-from explorer.core.progress import Run, finish, within
+from explorer.core.progress import Progress, Run, stage
 from explorer.core.result import ImageResult
 from explorer.core.runner import Runner
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
+from explorer.data.load import ImageSource
 from explorer.models.load import ModelSource
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 
 METHOD_NAMES = {"integrated-gradients": "Integrated gradients", "grad-cam": "Grad-CAM"}
 # The path from black is integrated in this many pieces, so that progress can be reported between them.
 _PIECES, _STEPS_EACH = 8, 8
-
-MapWork = Generator[float, None, Tensor]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -60,48 +58,37 @@ class AttributionResult(ImageResult):
         return {**super()._columns(), "cosine_to_clean_map": similarity}
 
 
-def attributions(
-    model: ModelSource, images: Any, method: str = AttributionSettings.method, *, layer: str | None = None
-) -> AttributionResult:
-    """Which pixels a prediction is attributed to. The result of an attack gets maps of its clean images too.
-
-    Args:
-        method: "integrated-gradients", from a black image, or "grad-cam".
-        layer: For Grad-CAM, a name from the network's `named_modules()`. By default, the last layer that gives a
-            map over the image on which the logits depend.
-    """
-    return finish(run_attributions(model, images, AttributionSettings(method=method), layer), "Attributing")
-
-
 def run_attributions(
-    model: ModelSource, images: Any, settings: AttributionSettings, layer: str | None = None
+    model: ModelSource, images: ImageSource, settings: AttributionSettings, *, layer: str | None = None
 ) -> Run[AttributionResult]:
+    """The result of an attack gets maps of its clean images too."""
     if layer is not None and settings.method != "grad-cam":
         raise InputError("layer is for the method grad-cam. Integrated gradients are taken in the pixels.")
     inputs = open_inputs(model, images)
-    runner = inputs.runner
-    if settings.method == "grad-cam":
-        grad_cam = GradCam(runner, layer)
-        explain, layer = partial(_grad_cam, grad_cam), grad_cam.layer
-    else:
-        explain = partial(_integrated_gradients, runner)
-
-    def work(chunk: Chunk) -> ChunkWork:
-        found = {"images": chunk.images, "predictions": chunk.logits.argmax(1)}
-        pairs = [("maps", chunk.images, found["predictions"])]
-        if isinstance(images, AttackResult):
-            found["clean"] = images.clean[chunk.rows].to(runner.device, copy=True)
-            found["clean_predictions"] = runner.verdict(found["clean"]).argmax(1)
-            pairs.append(("clean_maps", found["clean"], found["clean_predictions"]))
-        for done, (name, image, explained) in enumerate(pairs):
-            found[name] = yield from within(explain(image, int(explained)), done / len(pairs), 1 / len(pairs))
-        return found
-
-    build = partial(AttributionResult, origin=inputs.images.origin, layer=layer)
-    return (yield from inputs.walk(work, build, settings, chunk_size=1))
+    used = inputs.once(GradCam, inputs.runner, layer).layer if settings.method == "grad-cam" else None
+    build = partial(AttributionResult, origin=inputs.images.origin, layer=used)
+    clean = images.clean if isinstance(images, AttackResult) else None
+    return (yield from inputs.walk(partial(_attribute, settings, layer), build, settings, 1, clean=clean))
 
 
-def _integrated_gradients(runner: Runner, image: Tensor, explained: int) -> MapWork:
+def _attribute(
+    settings: AttributionSettings, layer: str | None, inputs: Inputs, chunk: Chunk, clean: Tensor | None = None
+) -> Run[Columns]:
+    found = {"images": chunk.images, "predictions": chunk.logits.argmax(1)}
+    pairs = [("maps", chunk.images, found["predictions"])]
+    if clean is not None:
+        found |= {"clean": clean, "clean_predictions": inputs.runner.verdict(clean).argmax(1)}
+        pairs.append(("clean_maps", clean, found["clean_predictions"]))
+    for done, (name, image, explained) in enumerate(pairs):
+        if settings.method == "grad-cam":
+            found[name] = inputs.once(GradCam, inputs.runner, layer)(image, int(explained))
+        else:
+            run = _integrated_gradients(inputs.runner, image, int(explained))
+            found[name] = yield from stage(run, done / len(pairs), 1 / len(pairs))
+    return found
+
+
+def _integrated_gradients(runner: Runner, image: Tensor, explained: int) -> Run[Tensor]:
     from captum.attr import IntegratedGradients
 
     with torch.enable_grad():
@@ -114,10 +101,5 @@ def _integrated_gradients(runner: Runner, image: Tensor, explained: int) -> MapW
             total += IntegratedGradients(runner).attribute(
                 end, start, explained, n_steps=_STEPS_EACH, internal_batch_size=runner.batch_size
             )
-        yield (piece + 1) / _PIECES
+        yield Progress(piece + 1, _PIECES)
     return total.detach().sum(1)
-
-
-def _grad_cam(grad_cam: GradCam, image: Tensor, explained: int) -> MapWork:
-    yield 0
-    return grad_cam(image, explained)

@@ -14,7 +14,7 @@ from explorer.core.scores import margin
 from explorer.models.load import ModelSource, load_model
 
 REMOVE, REPAIR, KEEP = "remove", "repair", "keep"
-# A repair adds this share of the patches between two gradients.
+# A repair adds this fraction of the patches between two gradients.
 _STRIDE = 1 / 32
 
 
@@ -24,6 +24,9 @@ def intervene(
     """The attack's first image and its logits, after acting on some patches, which are numbered row by row.
 
     Args:
+        model: As for `load_model`.
+        attack: The result of an attack; index it for the image that you want.
+        patches: Their numbers, from 0.
         action: "remove" the patches, "repair" them by undoing the attack there, or "keep" the attack only there.
     """
     if not isinstance(attack, AttackResult):

@@ -1,6 +1,5 @@
 """`compare_detectors`: the detector beside its baselines, and under an attack that is aimed at it."""
 
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -9,19 +8,22 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from explorer.attacks.attack import run_attack
-from explorer.attacks.goal import Goal, judge
+from explorer.attacks.goal import Goal
+from explorer.attacks.judge import judge
 from explorer.attacks.settings import AttackSettings
 from explorer.causal.detect import open_calibration
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.groups import Groups, threshold
 from explorer.causal.settings import DetectorTrialSettings
-from explorer.core.ball import Ball, per_image
-from explorer.core.descent import Position, annealed, descend
-from explorer.core.progress import Run, finish, stage
+from explorer.core.progress import Progress, Run, stage
 from explorer.core.runner import Runner, input_gradient
+from explorer.core.schedules import annealed
 from explorer.core.scores import log_odds, margin
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
+from explorer.data.load import ImageSource
 from explorer.models.load import ModelSource
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
+from explorer.threats.norms import ball
+from explorer.threats.threat import per_image
 
 # Xu et al.'s depth for colour images; digits are cut to black and white.
 _COLOUR_LEVELS = 31
@@ -29,20 +31,10 @@ _COLOUR_LEVELS = 31
 _WANTED_LEAD, _LEAD_WEIGHT = 0.5, 0.3
 
 
-def compare_detectors(model: ModelSource, images: Any, *, calibration: Any, **options: Any) -> DetectorComparison:
-    """ROC curves of `detect`, confidence alone and feature squeezing, under full, minimal and adaptive attacks.
-
-    Args:
-        images: Clean test images, which are attacked here.
-        calibration: Other clean images, as for `detect`.
-        options: The fields of `DetectorTrialSettings`, such as `eps` and `false_alarm`.
-    """
-    return finish(run_detector_comparison(model, images, calibration, DetectorTrialSettings.of(**options)), "Comparing")
-
-
 def run_detector_comparison(
-    model: ModelSource, images: Any, calibration: Any, settings: DetectorTrialSettings
+    model: ModelSource, images: ImageSource, settings: DetectorTrialSettings, *, calibration: ImageSource
 ) -> Run[DetectorComparison]:
+    """ROC curves of `detect`, confidence alone and feature squeezing, under full, minimal and adaptive attacks."""
     inputs = open_inputs(model, images)
     others = open_calibration(inputs, calibration, settings, settings.calibration_count).images
     model, runner, groups = inputs.model, inputs.runner, Groups(inputs.runner, settings)
@@ -50,18 +42,17 @@ def run_detector_comparison(
     size = max(1, runner.chunk_size // 3)
     full = yield from stage(run_attack(model, inputs.images, pgd()), 0, 0.2)
     # Short steps, so that it stops close to the boundary.
-    short_steps = pgd(stop_early=True, steps=30, step_size=settings.eps and settings.eps / 16)
+    short_steps = pgd(stop_early=True, steps=30, step_size=settings.eps / 16)
     stopped = yield from stage(run_attack(model, inputs.images, short_steps), 0.2, 0.1)
-    adaptive = yield from stage(inputs.gather(partial(_evade, groups, settings), settings, size), 0.3, 0.55)
+    adaptive = yield from stage(inputs.gather(partial(_evade, settings), settings, size), 0.3, 0.55)
     scored: list[dict[str, Any]] = []
     for each in (others, inputs.images, full, stopped, adaptive["images"]):
-        walk = open_inputs(model, each).gather(partial(_score, groups), settings, size)
+        walk = open_inputs(model, each).gather(partial(_score, settings), settings, size)
         scored.append((yield from stage(walk, 0.85 + 0.03 * len(scored), 0.03)))
     calibrating, clean, *attacked = scored
     return DetectorComparison(
-        settings=asdict(settings),
-        model_name=model.name,
-        model_hash=runner.weights_hash,
+        settings=settings.as_dict(),
+        **inputs.model_fields(),
         warnings=full.warnings,
         intervention=groups.intervention.name,
         thresholds=torch.tensor([threshold(each, settings.false_alarm) for each in calibrating["scores"].T]),
@@ -74,15 +65,11 @@ def run_detector_comparison(
     )
 
 
-def _score(groups: Groups, chunk: Chunk) -> ChunkWork:
-    yield 0.5
+def _score(settings: DetectorTrialSettings, inputs: Inputs, chunk: Chunk) -> Run[Columns]:
+    yield Progress(0.5)
+    groups = inputs.once(Groups, inputs.runner, settings)
     reading, confidence = groups.read_all(chunk.images), log_odds(chunk.logits, chunk.logits.argmax(1))
-    scores = (
-        reading.scores,
-        -confidence,
-        confidence,
-        squeezing_score(groups.runner, chunk),
-    )
+    scores = reading.scores, -confidence, confidence, squeezing_score(groups.runner, chunk)
     return {"scores": torch.stack(scores, dim=1), "vote": reading.vote}
 
 
@@ -96,37 +83,24 @@ def squeezing_score(runner: Runner, chunk: Chunk) -> Tensor:
     ).amax(0)
 
 
-def _evade(groups: Groups, settings: DetectorTrialSettings, chunk: Chunk) -> ChunkWork:
+def _evade(settings: DetectorTrialSettings, inputs: Inputs, chunk: Chunk) -> Run[Columns]:
     """Lower the detector's own score while the answer is only just wrong. The lowest score that fools is kept."""
-    assert settings.eps is not None
-    runner, ball, steps = groups.runner, Ball(settings.norm, settings.eps), settings.adaptive_steps
-    best, lowest = chunk.images.clone(), torch.full_like(chunk.labels, torch.inf, dtype=torch.float)
+    runner, groups = inputs.runner, inputs.once(Groups, inputs.runner, settings)
+    threat, was_right = ball(settings.norm, settings.eps), chunk.logits.argmax(1) == chunk.labels
+    clean, labels, images = chunk.images[was_right], chunk.labels[was_right], chunk.images.clone()
+    x, best, lowest = clean, clean, clean.new_full((len(clean),), torch.inf)
 
-    def objective(position: Position) -> Tensor:
-        def differentiate(rows: slice) -> tuple[Tensor, Tensor]:
-            with torch.enable_grad():
-                points = position.points[rows].detach().requires_grad_()
-                reading = groups.read(points)
-                lead = margin(reading.whole, chunk.labels[position.rows[rows]])
-                loss = _LEAD_WEIGHT * (lead + _WANTED_LEAD).relu() + reading.scores.clamp_min(1e-6).log()
-                return reading.scores.detach().where(lead < -1e-3, torch.inf), input_gradient(loss, points)
+    def differentiate(rows: slice) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            reading = groups.read(points := x[rows].detach().requires_grad_())
+            lead = margin(reading.whole, labels[rows])
+            loss = _LEAD_WEIGHT * (lead + _WANTED_LEAD).relu() + reading.scores.clamp_min(1e-6).log()
+            return reading.scores.detach().where(lead < -1e-3, torch.inf), input_gradient(loss, points)
 
-        scores, gradient = runner.in_batches(differentiate, len(position.rows), passes=2)
-        better = scores < lowest[position.rows]
-        best[position.rows] = torch.where(per_image(better), position.points, best[position.rows])
-        lowest[position.rows] = torch.where(better, scores, lowest[position.rows])
-        return gradient
-
-    was_right = (chunk.logits.argmax(1) == chunk.labels).nonzero()[:, 0]
-    start = Position(was_right, chunk.images[was_right])
-    path = descend(
-        objective,
-        ball,
-        start.points,
-        start,
-        steps=steps if len(was_right) else 0,
-        rule=lambda step: step.downhill(annealed(0.5, 0.05, step.number / steps) * ball.eps),
-    )
-    for done, _ in enumerate(path, 1):
-        yield done / steps
-    return {"images": best, "success": judge(runner, ball, chunk, Goal(chunk.labels), best)["success"]}
+    for step in range(steps := settings.adaptive_steps if len(x) else 0):
+        scores, gradient = runner.in_batches(differentiate, len(x), passes=2)
+        best, lowest = x.where(per_image(scores < lowest), best), scores.where(scores < lowest, lowest)
+        x = threat.project(clean, threat.step(x, gradient, annealed(0.5, 0.05, step / steps) * settings.eps))
+        yield Progress(step + 1, steps)
+    images[was_right] = best
+    return {"images": images, "success": judge(runner, threat, chunk, Goal(chunk.labels), images)["success"]}

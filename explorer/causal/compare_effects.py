@@ -1,6 +1,6 @@
 """`compare_effects`: the paper's three findings, tested over a whole set."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from explorer.causal import metrics
 from explorer.causal.effects import run_effects
 from explorer.causal.settings import EffectSettings, RegionSettings
 from explorer.core.errors import InputError
-from explorer.core.progress import Run, finish, stage
+from explorer.core.progress import Run, stage
 from explorer.core.rates import Mean
 from explorer.core.result import ImageResult, Result
 from explorer.data.load import load_images
@@ -102,21 +102,10 @@ class EffectComparison(Result):
         return stages | {name: torch.cat(list(self.values(name).values())) for name in MEASURES}
 
 
-def compare_effects(
-    model: ModelSource, attack: AttackResult, *, reversal: ImageResult | None = None, **options: Any
-) -> EffectComparison:
-    """Sparsity, roughness and texture of exact effect maps, before and after an attack's successes.
-
-    Args:
-        reversal: The result of `reverse` on that attack, as a third stage.
-        options: The fields of `RegionSettings`: `measure`, `region` and `patch_size`.
-    """
-    return finish(run_effect_comparison(model, attack, reversal, RegionSettings.of(**options)), "Removing patches")
-
-
 def run_effect_comparison(
-    model: ModelSource, attack: AttackResult, reversal: ImageResult | None, settings: RegionSettings
+    model: ModelSource, attack: AttackResult, settings: RegionSettings, *, reversal: ImageResult | None = None
 ) -> Run[EffectComparison]:
+    """It measures the sparsity, roughness and texture of exact maps, for the attack's successes."""
     if not isinstance(attack, AttackResult) or not attack.success.any():
         raise InputError("compare_effects needs the result of an attack that succeeded on some images.")
     if reversal is not None and not torch.equal(getattr(reversal, "given", attack.clean), attack.images):
@@ -124,13 +113,14 @@ def run_effect_comparison(
     results = [attack.before_attack(), attack, *([] if reversal is None else [reversal])]
     maps = []
     for place, each in enumerate(results):
-        run = run_effects(model, load_images(each)[attack.success], EffectSettings(**asdict(settings)))
-        maps.append((yield from stage(run, place, 1, len(results))))
+        run = run_effects(model, load_images(each)[attack.success], EffectSettings(**settings.as_dict()))
+        maps.append((yield from stage(run, place / len(results), 1 / len(results))))
     clean = maps[0]
     return EffectComparison(
-        settings=asdict(settings),
+        settings=settings.as_dict(),
         model_name=clean.model_name,
         model_hash=clean.model_hash,
+        fast_path=clean.fast_path,
         origins=[each.origin for each in results[1:]],
         intervention=clean.intervention,
         effects=torch.stack([each.effects for each in maps]),

@@ -9,12 +9,12 @@ from torch import Tensor
 from explorer.causal.groups import Groups, calibration_rank, threshold
 from explorer.causal.settings import DetectSettings
 from explorer.core.errors import InputError
-from explorer.core.progress import Run, finish, last_stage, stage
+from explorer.core.progress import Progress, Run, relay, stage
 from explorer.core.rates import Rate
 from explorer.core.result import ImageResult
-from explorer.data.inputs import Chunk, ChunkWork, Inputs, open_inputs
-from explorer.data.load import is_in_memory, load_for_fitting
+from explorer.data.load import ImageSource, is_in_memory, load_for_fitting
 from explorer.models.load import ModelSource
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 
 UNAWARE_ATTACKER = "The attack did not know about the detector. compare_detectors also tries one that does."
 
@@ -51,43 +51,35 @@ class DetectionResult(ImageResult):
         return super()._columns() | found
 
 
-def detect(model: ModelSource, images: Any, *, calibration: Any, **options: Any) -> DetectionResult:
-    """Classify groups of patches alone, and flag the images on which they differ most from the whole.
-
-    Args:
-        calibration: Clean images like those to be judged, which set the threshold. Of a source with splits, the
-            train split. It is best if the model has not been trained on them.
-        options: The fields of `DetectSettings`: `false_alarm`, `groups` and `score`.
-    """
-    return finish(run_detection(model, images, calibration, DetectSettings.of(**options)), "Detecting")
-
-
-def run_detection(model: ModelSource, images: Any, calibration: Any, settings: DetectSettings) -> Run[DetectionResult]:
+def run_detection(
+    model: ModelSource, images: ImageSource, settings: DetectSettings, *, calibration: ImageSource
+) -> Run[DetectionResult]:
     inputs = open_inputs(model, images)
     clean = open_calibration(inputs, calibration, settings)
-    groups, size, before = Groups(inputs.runner, settings), max(1, inputs.runner.chunk_size // 2), len(clean.images)
-    total = before + len(inputs.images)
-
-    def work(chunk: Chunk) -> ChunkWork:
-        yield 0.5
-        reading = groups.read_all(chunk.images)
-        return {
-            "images": chunk.images,
-            "predictions": chunk.logits.argmax(1),
-            "scores": reading.scores,
-            "votes": reading.alone.argmax(2),
-            "recovered": reading.vote,
-        }
-
-    scores = (yield from stage(clean.gather(work, settings, size), 0, before, total))["scores"]
+    work, size = partial(_read_chunk, settings), max(1, inputs.runner.chunk_size // 2)
+    first = len(clean.images) / (len(clean.images) + len(inputs.images))
+    scores = (yield from stage(clean.gather(work, settings, size), 0, first))["scores"]
     build = partial(
         DetectionResult,
         origin=inputs.images.origin,
         calibration_scores=scores,
         threshold=threshold(scores, settings.false_alarm),
-        intervention=groups.intervention.name,
+        intervention=inputs.once(Groups, inputs.runner, settings).intervention.name,
     )
-    return (yield from last_stage(inputs.walk(work, build, settings, size), before, total))
+    run = inputs.walk(work, build, settings, size)
+    return (yield from relay(run, lambda step: Progress(first + (1 - first) * step.fraction, 1, step.so_far)))
+
+
+def _read_chunk(settings: DetectSettings, inputs: Inputs, chunk: Chunk) -> Run[Columns]:
+    yield Progress(0.5)
+    reading = inputs.once(Groups, inputs.runner, settings).read_all(chunk.images)
+    return {
+        "images": chunk.images,
+        "predictions": chunk.logits.argmax(1),
+        "scores": reading.scores,
+        "votes": reading.alone.argmax(2),
+        "recovered": reading.vote,
+    }
 
 
 def open_calibration(inputs: Inputs, source: Any, settings: DetectSettings, limit: int | None = None) -> Inputs:

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from explorer.core.options import describe_budget
 from explorer.core.rates import Mean, Rate
 from explorer.core.result import Result
+from explorer.threats.norms import describe_budget
 
 DETECTORS = ("Patch groups", "Low confidence", "High confidence", "Feature squeezing")
 ATTACKS = ("PGD-20", "Stopped at the first flip", "Adaptive")

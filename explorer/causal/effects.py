@@ -2,67 +2,52 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import torch
+from torch import Tensor
 
 from explorer.causal.meter import EffectMeter
 from explorer.causal.result import EffectResult
 from explorer.causal.settings import EffectSettings
-from explorer.core.progress import Progress, Run, finish
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
-from explorer.data.labels import read_classes
+from explorer.core.progress import Progress, Run
+from explorer.data.labels import Classes, read_classes
+from explorer.data.load import ImageSource
 from explorer.models.load import ModelSource, load_model
-
-
-def causal_effects(model: ModelSource, images: Any, *, explain: Any = "predicted", **options: Any) -> EffectResult:
-    """Take each patch away in turn, and measure how far one class's log-odds fall.
-
-    A ViT from timm, torchvision or Hugging Face loses the patch's token. Any other model gets occlusion.
-
-    Args:
-        explain: "predicted", "label", or a class index or name, for all images or for each.
-        options: The fields of `EffectSettings`: `exact`, `measure`, `region` and `patch_size`.
-    """
-    return finish(run_effects(model, images, EffectSettings.of(**options), explain), "Removing patches")
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 
 
 def run_effects(
-    model: ModelSource, images: Any, settings: EffectSettings, explain: Any = "predicted"
+    model: ModelSource, images: ImageSource, settings: EffectSettings, *, explain: Classes = "predicted"
 ) -> Run[EffectResult]:
+    """An effect is how far one class's log-odds fall when the patch is taken away.
+
+    A ViT from timm, torchvision or Hugging Face loses the patch's token. Any other model gets occlusion.
+    """
     inputs = open_inputs(model, images)
-    meter = EffectMeter(inputs.runner, settings)
+    meter = inputs.once(EffectMeter, inputs.runner, settings)
     rule = explain if isinstance(explain, str) and explain in ("predicted", "label") else None
     chosen = None if rule else read_classes("explain", explain, inputs.model.classes, len(inputs.images))
-
-    def work(chunk: Chunk) -> ChunkWork:
-        predictions = chunk.logits.argmax(1)
-        explained = predictions if rule == "predicted" else chunk.labels
-        if chosen is not None:
-            explained = chosen[chunk.rows].to(explained.device)
-        if settings.exact:
-            parts = []
-            groups = meter.regions.split(meter.step_size)
-            for group in groups:
-                parts.append(meter.exact(chunk.images, chunk.logits, explained, group))
-                yield len(parts) / len(groups)
-        else:
-            parts = [meter.first_order(chunk.images, explained)]
-        effects = torch.cat(parts).view(1, *meter.grid)
-        return {
-            "images": chunk.images,
-            "predictions": predictions,
-            "explained": explained,
-            "effects": effects,
-        }
-
     build = partial(
-        EffectResult,
-        origin=inputs.images.origin,
-        intervention=meter.intervention.name,
-        patch_size=meter.region_size,
+        EffectResult, origin=inputs.images.origin, intervention=meter.intervention.name, patch_size=meter.region_size
     )
-    return (yield from inputs.walk(work, build, settings, chunk_size=1))
+    return (yield from inputs.walk(partial(_effect_map, settings, rule), build, settings, 1, explained=chosen))
+
+
+def _effect_map(
+    settings: EffectSettings, rule: str | None, inputs: Inputs, chunk: Chunk, explained: Tensor | None = None
+) -> Run[Columns]:
+    meter, predictions = inputs.once(EffectMeter, inputs.runner, settings), chunk.logits.argmax(1)
+    if explained is None:
+        explained = predictions if rule == "predicted" else chunk.labels
+    if settings.exact:
+        parts, groups = [], meter.regions.split(meter.step_size)
+        for group in groups:
+            parts.append(meter.exact(chunk.images, chunk.logits, explained, group))
+            yield Progress(len(parts), len(groups))
+    else:
+        parts = [meter.first_order(chunk.images, explained)]
+    effects = torch.cat(parts).view(1, *meter.grid)
+    return {"images": chunk.images, "predictions": predictions, "explained": explained, "effects": effects}
 
 
 def run_refinement(model: ModelSource, preview: EffectResult) -> Run[EffectResult]:

@@ -14,8 +14,8 @@ from explorer.causal.layouts import ChannelAxes, Layout, constant_tokens, is_for
 from explorer.core.device import full_precision
 from explorer.core.draws import global_state_kept, stream
 from explorer.core.errors import InputError, did_you_mean
+from explorer.core.hooks import forward_hook
 from explorer.core.runner import Runner
-from explorer.core.tap import tapped
 
 
 class GradCam:
@@ -69,7 +69,7 @@ def _watched(runner: Runner, image: Tensor, names: list[str]) -> tuple[Tensor, l
         # The plain path, as folding BatchNorm changes what a layer returns.
         for name in names:
             layer = runner.plain.network.get_submodule(name)
-            hooks.enter_context(tapped(layer, partial(watch, name, layer)))
+            hooks.enter_context(forward_hook(layer, partial(watch, name, layer)))
         return runner.plain(image), calls
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from explorer.core.errors import InputError
+from explorer.core.hooks import forward_hook
 from explorer.core.runner import Runner
-from explorer.core.tap import tapped
 from explorer.models.tokens import PatchTokens, find_patch_tokens
 
 # Values in a batch of whole sequences, of which only the head makes anything.
@@ -48,7 +48,7 @@ class TokenRemoval:
 
         grey = torch.full((1, *self.runner.shape), 0.5, device=self.runner.device)
         one_patch = grey.new_zeros(1, 1, dtype=torch.long)
-        with torch.no_grad(), self.tokens.keeping(one_patch), tapped(self.tokens.last_block, spoil):
+        with torch.no_grad(), self.tokens.keeping(one_patch), forward_hook(self.tokens.last_block, spoil):
             return bool(self.runner(grey).isnan().any())
 
     def _skipping_unread(self, patch_count: int) -> AbstractContextManager[None]:
@@ -77,7 +77,7 @@ class TokenRemoval:
         """
         outputs: list[Tensor] = []
         with torch.no_grad():
-            with tapped(self.tokens.last_block, lambda _, output: outputs.append(output[0].clone())):
+            with forward_hook(self.tokens.last_block, lambda _, output: outputs.append(output[0].clone())):
                 whole = self.runner(image)
             tokens, kept = outputs[-1], F.pad(visible, (self.tokens.prefix_count, 0), value=True)
 

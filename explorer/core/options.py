@@ -1,19 +1,22 @@
-"""Options, declared once. Python's checks, the flags and the widgets all derive from the declaration.
+"""Options, declared once. Python's checks, the signatures, the flags and the widgets all derive from the declaration.
 
 Nothing here imports torch, so that `explorer --help` stays quick.
 """
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from explorer.core.errors import InputError
 
-NORMS = ("linf", "l2")
 TARGET_RULES = ("random", "least-likely")
 TABLE_SUFFIXES = (".csv", ".tsv")
-USUAL_BUDGETS = {"linf": 8 / 255, "l2": 0.5}
+
+_EXPECTED = {bool: "True or False", int: "a whole number", float: "a number such as 0.03 or 8/255", str: "text"}
 
 
 @dataclass(frozen=True)
@@ -21,114 +24,116 @@ class Option:
     name: str
     kind: type
     default: Any
+    """None where it follows from other options."""
     help: str
     low: float | None
     high: float | None
     choices: tuple[str, ...]
 
-    def read(self, value: Any) -> Any:
-        """The value as this option's type, or an error that says what is allowed."""
-        if value is None and self.default is None:
-            return None
-        if self.choices:
-            if not isinstance(value, str) or value.lower() not in self.choices:
-                raise InputError(f"{self.name} must be one of {', '.join(self.choices)}, not {value!r}.")
-            return value.lower()
-        if self.kind is bool:
-            if value not in (True, False):
-                raise InputError(f"{self.name} must be True or False, not {value!r}.")
-            return bool(value)
-        number = read_number(self.name, value)
-        if self.kind is int and number != int(number):
-            raise InputError(f"{self.name} must be a whole number, not {value}.")
-        if self.low is not None and number < self.low:
-            raise InputError(f"{self.name} must be at least {self.low:g}, not {value}.")
-        if self.high is not None and number > self.high:
-            raise InputError(f"{self.name} must be at most {self.high:,}, not {value}.")
-        return self.kind(number)
-
 
 def option(
-    default: Any, help: str, *, low: float | None = None, high: float | None = None, of: Sequence[str] = ()
+    default: Any, help: str, *, low: float | None = None, high: float | None = None, of: Collection[str] = ()
 ) -> Any:
-    """Declare a field of a `Settings` class."""
-    return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": tuple(of)})
+    """Declare a field of a `Settings` class. A `default` that is a function gets the options declared before it."""
+    value: dict[str, Any] = {"default_factory": default} if callable(default) else {"default": default}
+    declared: Any = {"low": low, "high": high, "choices": tuple(of)}
+    return Field(**value, description=help, ge=low, le=high, json_schema_extra=declared)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The options of one method. Making an instance checks them all."""
+def chosen_by(name: str, defaults: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
+    """A default that is looked up by another option's value."""
+    return lambda given: defaults.get(given[name])
 
-    def __post_init__(self) -> None:
-        for name, declared in self.options().items():
-            object.__setattr__(self, name, declared.read(getattr(self, name)))
+
+class Settings(BaseModel):
+    """The options of one method, checked and complete."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **given: Any) -> None:
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            raise InputError(self._explain(error.errors()[0])) from None
 
     @classmethod
     def of(cls, **given: Any) -> Self:
-        """Like the constructor, with a clear error for a misspelt name."""
-        if unknown := given.keys() - cls.options().keys():
-            raise InputError(f"There is no option {min(unknown)!r}. There are: {', '.join(cls.options())}.")
+        """The constructor, for values as users give them: a type checker would refuse "8/255" and None there."""
         return cls(**given)
 
     @classmethod
+    @cache
     def options(cls) -> dict[str, Option]:
-        return {each.name: Option(each.name, _kind(each.type), each.default, **each.metadata) for each in fields(cls)}
+        found = {}
+        for name, field in cls.model_fields.items():
+            if field.description is not None:
+                extra: Any = field.json_schema_extra
+                kind: Any = (*get_args(field.annotation), field.annotation)[0]
+                default = None if field.default_factory else field.default
+                found[name] = Option(name, kind, default, field.description, **extra)
+        return found
 
-    def _fill(self, **defaults: Any) -> None:
-        """Set the options that were left at None, because their defaults depend on other options."""
-        for name, value in defaults.items():
-            if getattr(self, name) is None:
-                object.__setattr__(self, name, value)
+    def as_dict(self) -> dict[str, Any]:
+        """As results store them."""
+        return self.model_dump()
+
+    def but(self, **changes: Any) -> Self:
+        """Defaults that depend on the changed options follow them."""
+        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+    @property
+    def explorer_identity(self) -> dict[str, Any]:
+        """What counts in a fingerprint, which cannot look into pydantic's compiled validators."""
+        return dict(self)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_users_write_them(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """None asks for a default that follows from other options."""
+        options = cls.options()
+        return {
+            name: _read(options[name], value) if name in options else value
+            for name, value in given.items()
+            if not (value is None and name in options and options[name].default is None)
+        }
+
+    @classmethod
+    def _explain(cls, error: Any) -> str:
+        if error["type"] == "value_error":
+            return str(error["ctx"]["error"])
+        name, limits = error["loc"][0], error.get("ctx", {})
+        if name not in cls.options():
+            return no_such_option(name, cls.options())
+        expected = "a finite number" if error["type"] == "finite_number" else _EXPECTED[cls.options()[name].kind]
+        if "ge" in limits or "le" in limits:
+            expected = f"at least {limits['ge']:g}" if "ge" in limits else f"at most {limits['le']:,.12g}"
+        return f"{name} must be {expected}, not {error['input']!r}."
 
 
-@dataclass(frozen=True, kw_only=True)
 class SeededSettings(Settings):
     seed: int = option(0, "Seed of every random draw.")
 
 
-def _kind(annotation: Any) -> type:
-    """`float | None` reads as float."""
-    return (*get_args(annotation), annotation)[0]
+def _read(option: Option, value: Any) -> Any:
+    """A choice in any case, a fraction such as "8/255", or a NumPy or PyTorch scalar."""
+    if option.choices and not callable(value):
+        if not isinstance(value, str) or value.lower() not in option.choices:
+            raise InputError(f"{option.name} must be one of {', '.join(option.choices)}, not {value!r}.")
+        return value.lower()
+    # What cannot be read here is left for pydantic to refuse.
+    with suppress(AttributeError, RuntimeError, ValueError, ZeroDivisionError):
+        if isinstance(value, str) and option.kind in (int, float):
+            above, slash, below = value.partition("/")
+            return float(above) / float(below if slash else 1)
+        return value.item()
+    return value
 
 
-def read_number(name: str, value: Any) -> float:
-    """A finite number, from a number or from text such as "8/255"."""
-    try:
-        above, slash, below = value.partition("/") if isinstance(value, str) else (value, "", "")
-        number = float(above) / float(below) if slash else float(above)
-    except (TypeError, ValueError, ZeroDivisionError):
-        raise InputError(f"{name} must be a number such as 0.03 or 8/255, not {value!r}.") from None
-    if not math.isfinite(number):
-        raise InputError(f"{name} must be a finite number, not {value}.")
-    return number
-
-
-def usual_budget(norm: str, channels: int) -> float:
-    """Digits are studied at larger budgets than photographs."""
-    return ({"linf": 0.1, "l2": 1.0} if channels == 1 else USUAL_BUDGETS)[norm]
-
-
-def check_budget(norm: str, eps: float | None) -> None:
-    if norm == "linf" and eps is not None and eps > 1:
-        raise InputError(f"eps={eps:g} is wider than the pixel range, 0 to 1: did you mean {eps:g}/255?")
+def no_such_option(name: str, known: Collection[str]) -> str:
+    return f"There is no option {name!r}. There are: {', '.join(known)}."
 
 
 def figure_format(path: Any) -> str:
     if (suffix := str(path).lower().rpartition(".")[2]) not in ("svg", "png"):
         raise InputError(f"A figure's file name must end in .svg or .png, and {path} does not.")
     return suffix
-
-
-def describe_norm(norm: str) -> str:
-    return "L∞" if norm == "linf" else "L2"
-
-
-def describe_budget(norm: str, eps: float | None) -> str:
-    return f"{describe_norm(norm)} " + ("unbounded" if eps is None else f"≤ {describe_distance(norm, eps)}")
-
-
-def describe_distance(norm: str, distance: float) -> str:
-    """Infinity-norm distances are quoted in 255ths, as papers do, unless they are short decimals like 0.3."""
-    if norm == "linf" and round(distance, 2) != round(distance, 6):
-        return f"{distance * 255:.3g}/255"
-    return f"{distance:.3g}"

@@ -71,7 +71,7 @@ class Pipeline(nn.Module):
         return run(pixels)
 
     def gathered(self, received: Sequence[Tensor], count: int) -> Tensor:
-        """A row for each image, from all that a tap received while `count` images went through."""
+        """A row for each image, from all that a hook received while `count` images went through."""
         if not self.handling.singly:
             return received[-1][:count] if self.handling.doubled else received[-1]
         calls = len(received) // count

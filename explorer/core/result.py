@@ -16,6 +16,15 @@ from explorer.core.storage import PathLike, library_versions, read_stored, write
 if TYPE_CHECKING:
     import pandas as pd
 
+PART = "This is only the finished part of a run that was interrupted."
+"""Among the warnings of a result that was saved after Ctrl-C."""
+SLOT_TENSOR = "slot/"
+"""Starts the names of the tensors that a checkpoint keeps beside its result."""
+_HINTS = {
+    "model": " It holds a model: open it with load_model.",
+    "checkpoint": " It is a checkpoint with no result yet: make the same call again to go on.",
+}
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Result(ABC):
@@ -29,6 +38,8 @@ class Result(ABC):
     """Of the weights."""
     model_identity: str = ""
     """Of all that decided the answers, with the code. For training, of the model that it started from."""
+    fast_path: str = ""
+    """How the model was run: "oneDNN", "fused", or "plain" with the reason."""
     warnings: list[str] = field(default_factory=list)
     command: str = ""
     """The command line that made the result, if one did."""
@@ -53,10 +64,13 @@ class Result(ABC):
 
     def save(self, path: PathLike) -> Path:
         """Write one file, which `load_result` opens without the model."""
-        stored = self._stored_fields()
+        return write_stored(path, *self.stored())
+
+    def stored(self) -> tuple[str, dict[str, Any], dict[str, Tensor]]:
+        """The kind, description and tensors that `save` writes."""
+        stored = self.stored_fields()
         tensors = {name: value for name, value in stored.items() if isinstance(value, Tensor)}
-        plain = {name: value for name, value in stored.items() if name not in tensors}
-        return write_stored(path, self.kind, {"fields": plain}, tensors)
+        return self.kind, {"fields": {name: value for name, value in stored.items() if name not in tensors}}, tensors
 
     def save_html(self, path: PathLike, **options: Any) -> Path:
         """Write the summary and the figure as one page that opens offline. `options` are those of `plot`."""
@@ -67,7 +81,7 @@ class Result(ABC):
         file_format = figure_format(path)
         return write_atomically(path, _plots().as_picture(self, file_format, **options))
 
-    def _stored_fields(self) -> dict[str, Any]:
+    def stored_fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @classmethod
@@ -127,9 +141,8 @@ def read_result(path: PathLike, kinds: Sequence[type[R]]) -> R:
     description, tensors = read_stored(path)
     kind = next((each for each in kinds if each.kind == description.get("kind")), None)
     if kind is None:
-        wanted = f"{kinds[0].kind} result" if len(kinds) == 1 else "result"
-        hint = " It holds a model: open it with load_model." if description.get("kind") == "model" else ""
-        raise InputError(f"{path} is not a saved {wanted}.{hint}")
+        raise InputError(f"{path} is not a saved result.{_HINTS.get(description.get('kind', ''), '')}")
+    tensors = {name: each for name, each in tensors.items() if not name.startswith(SLOT_TENSOR)}
     try:
         return kind.from_stored(description["fields"] | tensors)
     except (KeyError, TypeError) as error:

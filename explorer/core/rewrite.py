@@ -18,15 +18,15 @@ from explorer.core.survey import Survey
 _REWRITTEN_LAYERS: tuple[Any, ...] = nn.Conv2d, nn.BatchNorm2d, nn.Linear, nn.MaxPool2d
 
 
-def rewrites(plain: Pipeline, seen: Survey) -> list[Callable[[], Pipeline]]:
+def rewrites(plain: Pipeline, seen: Survey) -> dict[str, Callable[[], Pipeline]]:
     """Ways to make a faster copy, the best first. They rest on one observed pass, so check each against `plain`."""
     # A rewrite would drop what these do, which may show on few images, and so not on the probe.
     if any(global_hooks().values()) or any(library_of(each.forward) is None for each in _REWRITTEN_LAYERS):
-        return []
+        return {}
     has_onednn = plain.scale.device.type == "cpu" and torch.backends.mkldnn.is_available()
     on_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    options = [True, False] if has_onednn and on_x86 else [False]
-    return [partial(_rewritten, plain, seen, cpu_kernels=each) for each in options]
+    names = ["oneDNN", "fused"] if has_onednn and on_x86 else ["fused"]
+    return {name: partial(_rewritten, plain, seen, cpu_kernels=name == "oneDNN") for name in names}
 
 
 def _is_hooked(layer: nn.Module) -> bool:

@@ -1,7 +1,6 @@
 """The one fast path: a frozen private copy of a classifier, run in batches that suit the device."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 
 import torch
@@ -10,11 +9,11 @@ from torch import Tensor
 from explorer.core.device import full_precision
 from explorer.core.draws import global_state_kept, stream
 from explorer.core.errors import InputError
+from explorer.core.hooks import forward_hook
 from explorer.core.pipeline import Pipeline, private_copy
 from explorer.core.rewrite import rewrites
 from explorer.core.scores import log_odds
 from explorer.core.survey import Survey, survey
-from explorer.core.tap import tapped
 from explorer.core.traits import examine
 
 # Values in a batch's widest activation: what a CPU's cache holds, or what keeps a GPU busy.
@@ -35,9 +34,7 @@ class Runner:
             self.traits = examine(self.plain, probe)
             self.class_count, self.is_random = self.traits.class_count, self.traits.is_random
             self.survey = survey(self.plain, probe)
-            # A rewrite's kernels have no second derivative, and look at the switch that such a network turns off.
-            stays_plain = self.is_random or self.plain.handling.takes_gradients or self.plain.handling.switches_off
-            self.fast = self.plain if stays_plain else _checked_rewrite(self.plain, self.survey, probe)
+            self.fast, self.path = _checked_rewrite(self.plain, self.survey, probe, is_random=self.is_random)
         kind = "cpu" if device.type == "cpu" else "gpu"
         self.chunk_size = max(
             1,
@@ -108,7 +105,7 @@ class Runner:
                 f"The model has no layer {layer!r}. Its last ones are: {', '.join(list(layers)[1:][-8:])}."
             )
         received: list[Tensor] = []
-        with tapped(layers[layer], lambda _, output: received.append(_pooled(output))):
+        with forward_hook(layers[layer], lambda _, output: received.append(_pooled(output))):
             self.plain(pixels.to(self.device).contiguous())
         if not received:
             raise InputError(f"The model's forward never calls its layer {layer!r}.")
@@ -119,7 +116,7 @@ class Runner:
         if self.survey.last_weighted is None:
             raise InputError("Features are read from the last linear layer or convolution, and this model shows none.")
         received: list[Tensor] = []
-        with tapped(
+        with forward_hook(
             self.fast.get_submodule(self.survey.last_weighted), lambda given, _: received.append(_pooled(given))
         ):
             logits = one_pass()
@@ -142,8 +139,8 @@ def input_gradient(losses: Tensor, pixels: Tensor) -> Tensor:
     return torch.autograd.grad(losses.sum(), pixels, allow_unused=True, materialize_grads=True)[0]
 
 
-def _checked_rewrite(plain: Pipeline, seen: Survey, probe: Tensor) -> Pipeline:
-    """The first rewrite whose logits and gradients match the plain network's; failing all, the plain one."""
+def _checked_rewrite(plain: Pipeline, seen: Survey, probe: Tensor, *, is_random: bool) -> tuple[Pipeline, str]:
+    """The first rewrite whose logits and gradients match the plain network's, or else that one; and its name."""
 
     def behaviour(network: Pipeline, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The logits without a graph and with one, for which kernels differ, and a gradient."""
@@ -152,17 +149,25 @@ def _checked_rewrite(plain: Pipeline, seen: Survey, probe: Tensor) -> Pipeline:
             first_class = pixels.new_zeros(len(pixels), dtype=torch.long)
             return torch.stack(logits).detach(), input_gradient(log_odds(logits[1], first_class), pixels)
 
+    if is_random:
+        return plain, "plain: the model is random"
+    # A rewrite's kernels have no second derivative, and look at the switch that such a network turns off.
+    if plain.handling.takes_gradients or plain.handling.switches_off:
+        return plain, "plain: the model takes gradients, or switches them off"
     if plain.scale.dtype != torch.float32:
-        return plain
-    expected = cache(lambda: behaviour(plain, probe.clone()))
-    for rewrite in rewrites(plain, seen):
-        # The user's code can fail on a rewrite in any way, as `view` does on channels-last.
-        with suppress(Exception):
+        return plain, "plain: the weights are not float32"
+    expected, failures = cache(lambda: behaviour(plain, probe.clone())), list[str]()
+    for name, rewrite in rewrites(plain, seen).items():
+        try:
             fast = rewrite()
             logits, gradient = behaviour(fast, probe.clone(memory_format=torch.channels_last))
             plain_logits, plain_gradient = expected()
-            same_logits = (logits - plain_logits).abs().max() <= 1e-4 * plain_logits.abs().max()
-            # Rounding can flip a ReLU or a pooling choice, which moves a few gradient entries.
-            if same_logits and (gradient - plain_gradient).norm() <= 0.05 * plain_gradient.norm():
-                return fast
-    return plain
+        except Exception as error:  # The user's code can fail on a rewrite in any way, as `view` does on channels-last.
+            failures.append(f"{name} failed with {type(error).__name__}")
+            continue
+        same_logits = (logits - plain_logits).abs().max() <= 1e-4 * plain_logits.abs().max()
+        # Rounding can flip a ReLU or a pooling choice, which moves a few gradient entries.
+        if same_logits and (gradient - plain_gradient).norm() <= 0.05 * plain_gradient.norm():
+            return fast, ": ".join([name, *failures])
+        failures.append(f"{name} gave other answers")
+    return plain, f"plain: {'; '.join(failures) or 'PyTorch has global hooks or patched layers'}"

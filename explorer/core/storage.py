@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -76,3 +77,13 @@ def read_stored(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
     if description.get("format", FORMAT_VERSION) > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer robustness-explorer. Upgrade to open it.")
     return description, tensors
+
+
+def prefixed(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    """A file has one flat dictionary of tensors, so a dictionary within it is told by the start of its names."""
+    return {prefix + name: each for name, each in named.items()}
+
+
+def under(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `prefixed`."""
+    return {name.removeprefix(prefix): each for name, each in named.items() if name.startswith(prefix)}

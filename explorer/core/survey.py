@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from explorer.core.tap import tapped
+from explorer.core.hooks import forward_hook
 
 
 @dataclass
@@ -51,7 +51,7 @@ def survey(network: nn.Module, probe: Tensor) -> Survey:
         for name, layer in network.named_modules():
             is_leaf = isinstance(layer, nn.BatchNorm2d) or next(layer.children(), None) is None
             if is_leaf and not isinstance(layer, torch.jit.ScriptModule):
-                hooks.enter_context(tapped(layer, partial(watch, name, layer)))
+                hooks.enter_context(forward_hook(layer, partial(watch, name, layer)))
         network(probe)
     # A layer that runs a private copy of a network says how often, as no hook can see that.
     found.multiply_adds *= 1 + sum(getattr(layer, "hidden_passes", 0) for layer in network.modules())

@@ -15,6 +15,9 @@ from explorer.core.errors import InputError
 from explorer.data.image_set import ImageSet
 from explorer.data.several_labels import check_rows, check_texts
 
+Classes = int | str | Sequence[int | str] | Tensor | np.ndarray
+"""An index or a name, for all images or for each."""
+
 _NOT_LABELS = "Labels must be class names, or whole numbers from 0, one for each image."
 
 

@@ -1,6 +1,7 @@
 """`load_images`: every kind of image source, as an `ImageSet`."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -15,8 +16,9 @@ from explorer.core.assets import ASSETS
 from explorer.core.classifier import InputSpec
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
-from explorer.core.options import Option
+from explorer.core.options import Settings, option
 from explorer.core.result import ImageResult
+from explorer.core.storage import PathLike
 from explorer.data import readers
 from explorer.data.archives import unpacked
 from explorer.data.image_set import ImageSet
@@ -27,13 +29,17 @@ from explorer.data.public_sets import PUBLIC_SETS, read_public_set
 from explorer.models.load import ModelSource, load_model
 
 BUNDLED_SETS = ("cifar10-sample", "photos", "mnist-sample")
-_LIMIT = Option("limit", int, None, "Read only the first images.", low=1, high=None, choices=())
+ImageSource = ImageSet | ImageResult | Tensor | np.ndarray | Image.Image | Dataset | PathLike | Iterable[Any]
 # The photographs differ in shape, so without a model they take ImageNet's usual size.
 _PHOTO_SPEC = InputSpec(3, (224, 224))
 
 
+class _Limit(Settings):
+    limit: int | None = option(None, "Read only the first images.", low=1)
+
+
 def load_images(
-    source: Any,
+    source: ImageSource,
     *,
     labels: Any = None,
     model: ModelSource | None = None,
@@ -54,7 +60,7 @@ def load_images(
     """
     classifier = None if model is None else load_model(model)
     spec = InputSpec() if classifier is None else classifier.spec
-    limit = _LIMIT.read(limit)
+    limit = _Limit(limit=limit).limit
     table = None
     if is_label_table(labels):
         table, labels = Path(labels).expanduser(), None

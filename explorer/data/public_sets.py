@@ -1,7 +1,6 @@
 """Well-known sets by name, which torchvision downloads once into the user's cache."""
 
 import time
-from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ import numpy as np
 from explorer.core.assets import cache_folder
 from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
+from explorer.core.progress import Progress, Run
 from explorer.data import readers
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import with_labels
@@ -47,7 +47,7 @@ def read_public_set(name: str, spec: InputSpec, split: str | None, limit: int | 
     return replace(with_labels(found, labels[:limit]), classes=classes)
 
 
-def download(name: str) -> Generator[float, None, None]:
+def download(name: str) -> Run[None]:
     """Fetch the test split, yielding about how much of it is on the disk."""
     outcome: Future[Any] = Future()
 
@@ -63,7 +63,7 @@ def download(name: str) -> Generator[float, None, None]:
         time.sleep(0.1)
         with suppress(FileNotFoundError):
             on_disk = sum(each.stat().st_size for each in _folder(name).rglob("*"))
-            yield min(0.99, on_disk / (10**6 * PUBLIC_SETS[name].megabytes))
+            yield Progress(min(0.99, on_disk / (10**6 * PUBLIC_SETS[name].megabytes)))
     outcome.result()
 
 

@@ -1,6 +1,7 @@
 """Reading weights from files, without ever running their code."""
 
 import pickle
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
 from explorer.core.scores import Readout
-from explorer.core.storage import PathLike, is_safetensors, read_stored
+from explorer.core.storage import PathLike, is_safetensors, read_stored, under
 from explorer.core.unwrap import WRAPPED_NAMES
 from explorer.models.contrastive_head import ContrastiveHead
 from explorer.models.denoisers import Defence, behind
 from explorer.models.networks import build_network
+from explorer.models.purifier import BEHIND_PURIFIER, Purifying, behind_purifier
 
 WEIGHTS = "weights."
 """Starts the names of a model's tensors inside a result."""
@@ -45,8 +47,7 @@ def read_checkpoint(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 def model_within(stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The description and tensors of the model inside a stored training result."""
-    weights = {name.removeprefix(WEIGHTS): each for name, each in stored.items() if name.startswith(WEIGHTS)}
-    return stored["model"], weights
+    return stored["model"], under(WEIGHTS, stored)
 
 
 def _read_state_dict(path: Path) -> dict[str, Tensor]:
@@ -100,6 +101,8 @@ def restore(
     network: nn.Module | None = None,
 ) -> Classifier:
     """The classifier that `Classifier.stored` described. `network` is needed for the user's own class."""
+    if BEHIND_PURIFIER in description.get("card", {}):
+        return _restore_behind_purifier(description, tensors, device, network)
     if network is None:
         if not description.get("blueprint"):
             raise InputError(
@@ -122,12 +125,29 @@ def restore(
     return model.eval().to(device)
 
 
+def _restore_behind_purifier(
+    description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device, network: nn.Module | None
+) -> Classifier:
+    """A file cannot hold the purifier, which is code, so `network` has to bring it."""
+    described, advice = description["card"][BEHIND_PURIFIER], "load_model(bpda(architecture, purifier), weights=path)"
+    if network is None:
+        raise InputError(f"This model was saved behind a purifier, which is code and not in the file. Use {advice}.")
+    if not (isinstance(network, nn.Sequential) and isinstance(network[0], Purifying)):
+        warnings.warn(
+            f"This is the model without the purifier that it was saved behind. For both: {advice}.", stacklevel=2
+        )
+        return restore(described, under("network.1.", tensors), device, network)
+    load_weights(network[0], under("network.0.", tensors))
+    inner = restore(described, under("network.1.", tensors), device, network.get_submodule("1.network"))
+    spec, readout = InputSpec(**description["spec"]), Readout(**description["readout"])
+    model = behind_purifier(network[0].to(device), inner)
+    return model.but(name=description["name"], spec=spec, readout=readout, classes=description["classes"])
+
+
 def restore_defence(stored: dict[str, Any], black_box: Classifier) -> Classifier:
     """The black box behind the defence in a stored result of `robustify`."""
     with global_state_kept():
         defence = Defence(stored["blueprint"])
-    load_weights(
-        defence, {name.removeprefix(WEIGHTS): each for name, each in stored.items() if name.startswith(WEIGHTS)}
-    )
+    load_weights(defence, under(WEIGHTS, stored))
     card = {name: stored[name] for name in ("variant", "queries", "command")} | {"sigma": stored["settings"]["sigma"]}
     return behind(defence.requires_grad_(False), black_box, f"{black_box.name} behind {stored['variant']}", card)

@@ -16,7 +16,7 @@ from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.device import choose_device
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
-from explorer.core.options import Option
+from explorer.core.options import Settings, option
 from explorer.core.pipeline import private_copy
 from explorer.core.storage import PathLike
 from explorer.core.unwrap import unwrapped
@@ -30,11 +30,15 @@ from explorer.models.checkpoints import (
 )
 from explorer.models.hugging_face import load_hugging_face, refuse_several_labels
 from explorer.models.own_code import make_own_network, names_code
+from explorer.models.purifier import Purifying, behind_purifier
 
 ModelSource = nn.Module | PathLike
 LIBRARIES = ("timm/", "torchvision/", "hf/")
-_SIDE = Option("size", int, 224, "", low=1, high=8192, choices=())
-_THRESHOLD = Option("threshold", float, None, "", low=None, high=None, choices=())
+
+
+class _Numbers(Settings):
+    size: int = option(224, "A side of the model's input.", low=1, high=8192)
+    threshold: float = option(0.0, "Of a single output.")
 
 
 def bundled_models() -> list[str]:
@@ -65,7 +69,8 @@ def load_model(
             model or of a transformers folder; any `nn.Module`; or "file.py:Name", which runs that file.
         weights: A saved model, state dict or safetensors file, loaded into a copy of `source`; or a defence
             from `robustify`, to stand in front of it.
-        mean, std: The normalisation that the network expects, applied inside the classifier.
+        mean: What the network expects to be taken from each channel. The classifier does that itself.
+        std: What it expects each channel to be divided by, likewise.
         classes: The names of the classes, in the order of the outputs, or a text file with one on each line.
         size: The side, or the height and width, to which images are fitted for this model.
         output: The position or name of the class scores, for a network that returns several things.
@@ -85,7 +90,7 @@ def load_model(
         if min(model.spec.std) <= 0:
             raise InputError(f"std must be above zero, not {std}.")
     if size is not None:
-        sides = [_SIDE.read(each) for each in _per_channel("size", size)]
+        sides = [_Numbers.of(size=each).size for each in _per_channel("size", size)]
         if len(sides) > 2:
             raise InputError(f"size must be a side, or a height and a width, not {size!r}.")
         model = model.but(spec=replace(model.spec, size=[sides[0], sides[-1]], crop_fraction=1.0))
@@ -99,8 +104,20 @@ def load_model(
             raise InputError(f"output must be a position or a name, not {output!r}.")
         model = model.but(readout=replace(model.readout, output=output))
     if threshold is not None:
-        model = model.but(readout=replace(model.readout, threshold=_THRESHOLD.read(threshold)))
+        model = model.but(readout=replace(model.readout, threshold=_Numbers.of(threshold=threshold).threshold))
     return model
+
+
+def bpda(model: ModelSource, purifier: Callable[[torch.Tensor], Any]) -> Classifier:
+    """A model that purifies before it classifies, and whose gradient takes the purifier for the identity.
+
+    Args:
+        model: As for `load_model`.
+        purifier: From a batch of pixels to one of the same shape. It need not be differentiable.
+    """
+    if not callable(purifier):
+        raise InputError(f"The purifier must be a function of a batch of images, not a {type(purifier).__name__}.")
+    return behind_purifier(Purifying(purifier), load_model(model))
 
 
 def _open(source: ModelSource, device: torch.device, *, pretrained: bool, class_count: int | None = None) -> Classifier:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from explorer.core.errors import InputError
-from explorer.core.tap import changing_input, tapped
+from explorer.core.hooks import forward_hook, forward_pre_hook
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class PatchTokens:
             kept = torch.cat([prefix, patches + self.prefix_count], dim=1)
             return tokens.expand(len(kept), -1, -1).gather(1, kept[..., None].expand(-1, -1, tokens.shape[2]))
 
-        return tapped(self.layer, select)
+        return forward_hook(self.layer, select)
 
     @contextmanager
     def skipping_unread(self, patch_count: int) -> Iterator[None]:
@@ -47,8 +47,8 @@ class PatchTokens:
             yield
             return
         with (
-            changing_input(self.last_mlp, lambda tokens: tokens[:, : self.prefix_count]),
-            tapped(self.last_mlp, lambda _, prefix: F.pad(prefix, (0, 0, 0, patch_count))),
+            forward_pre_hook(self.last_mlp, lambda tokens: tokens[:, : self.prefix_count]),
+            forward_hook(self.last_mlp, lambda _, prefix: F.pad(prefix, (0, 0, 0, patch_count))),
         ):
             yield
 
@@ -57,7 +57,7 @@ class PatchTokens:
         """Scale the attention that each patch receives, in every block. A weight of 0 equals its removal."""
         weights = _KeyWeights(F.pad(log_weights, (self.prefix_count, 0)))
         # Attention that pools the tokens is left alone: `ending_with` answers for every kind of pooling.
-        with weights, tapped(self.last_block, lambda *_: weights.stop()):
+        with weights, forward_hook(self.last_block, lambda *_: weights.stop()):
             yield
         if not weights.were_used:
             raise InputError("This ViT's blocks have their own kind of attention, so only exact=True works on it.")
@@ -67,7 +67,7 @@ class PatchTokens:
         """Run what follows the last block on these sequences. The blocks get one patch, and so cost next to nothing."""
         with (
             self.keeping(tokens.new_zeros(1, 1, dtype=torch.long)),
-            tapped(self.last_block, lambda *_: tokens),
+            forward_hook(self.last_block, lambda *_: tokens),
         ):
             yield
 

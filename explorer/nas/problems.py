@@ -1,7 +1,7 @@
 """What a bandit can be set to search: here a function or a table, and in `trials` a network."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from explorer.core.errors import InputError
 from explorer.core.fingerprint import fingerprint
+from explorer.core.progress import Progress, Run
 from explorer.data.tables import read_table
 from explorer.nas.settings import SearchSettings
 
@@ -29,19 +30,19 @@ class Problem:
     sizes: dict[str, int] | None = None
     details: dict[str, Any] = {}  # noqa: RUF012
     warnings: Sequence[str] = ()
-    warm_up_share = 0.0
+    warm_up_fraction = 0.0
 
     def named(self, choice: Sequence[int]) -> Architecture:
         return {edge: self.operations[index] for edge, index in zip(self.edges, choice, strict=False)}
 
-    def start(self, state: dict[str, Tensor]) -> Generator[float, None, None]:
+    def start(self, state: dict[str, Tensor]) -> Run[None]:
         """Begin a search afresh, or from what `state` returned."""
         yield from ()
 
     def state(self) -> dict[str, Tensor]:
         return {}
 
-    def reward(self, choice: list[int], evaluation: int) -> Generator[float, None, float]:
+    def reward(self, choice: list[int], evaluation: int) -> Run[float]:
         raise NotImplementedError
 
     def true_reward(self, choice: list[int]) -> float | None:
@@ -66,8 +67,8 @@ class FunctionProblem(Problem):
     def _decisive(self) -> object:
         return self.function
 
-    def reward(self, choice: list[int], evaluation: int) -> Generator[float, None, float]:
-        yield 0.0
+    def reward(self, choice: list[int], evaluation: int) -> Run[float]:
+        yield Progress(0)
         found = self.function(self.named(choice))
         if isinstance(found, str) or not hasattr(found, "__float__") or not math.isfinite(float(found)):
             raise InputError(f"The reward must be a finite number, not {found!r}, as it was for {self.named(choice)}.")

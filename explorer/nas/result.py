@@ -9,7 +9,7 @@ from torch import Tensor
 
 from explorer.core.errors import InputError
 from explorer.core.result import Result
-from explorer.core.storage import PathLike, write_atomically
+from explorer.core.storage import PathLike, prefixed, under, write_atomically
 
 RULE_NAMES = {
     "tuned": "Anti-bandit, tuned",
@@ -46,7 +46,7 @@ class SearchResult(Result):
     finished: bool = True
     identity: str = ""
     state: dict[str, Tensor] = field(default_factory=dict)
-    """The shared weights, in the checkpoint of an unfinished search."""
+    """The shared weights, in a file that an earlier release kept of an unfinished search."""
 
     @property
     def edges(self) -> list[str]:
@@ -113,11 +113,11 @@ class SearchResult(Result):
             **{edge: [entry["architecture"][edge] for entry in self.history] for edge in self.edges},
         }
 
-    def _stored_fields(self) -> dict[str, Any]:
-        stored = super()._stored_fields()
-        return {_STATE + name: each for name, each in stored.pop("state").items()} | stored
+    def stored_fields(self) -> dict[str, Any]:
+        stored = super().stored_fields()
+        return prefixed(_STATE, stored.pop("state")) | stored
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        state = {name.removeprefix(_STATE): each for name, each in stored.items() if name.startswith(_STATE)}
+        state = under(_STATE, stored)
         return cls(state=state, **{name: each for name, each in stored.items() if not name.startswith(_STATE)})

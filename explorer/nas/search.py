@@ -2,54 +2,43 @@
 
 import os
 import time
-from collections.abc import Generator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from explorer.core.device import choose_device
 from explorer.core.errors import InputError
 from explorer.core.options import TABLE_SUFFIXES
-from explorer.core.progress import Progress, Run, finish, reported, stage
-from explorer.core.resume import checkpointed, is_same_run
-from explorer.core.storage import PathLike
-from explorer.data.load import load_for_fitting
-from explorer.nas.bandit import Bandit
+from explorer.core.progress import Progress, Run, relay, stage
+from explorer.core.storage import prefixed, under
+from explorer.data.load import ImageSource, load_for_fitting
 from explorer.nas.problems import FunctionProblem, Problem, Rewards, TableProblem
 from explorer.nas.result import SearchResult
+from explorer.nas.rules import BANDITS
 from explorer.nas.settings import BanditSettings, SearchSettings
 from explorer.nas.trials import Trials
+from explorer.run.checkpoint import Slot, State
 
 _BASELINES = ("ucb", "random")
-_SECONDS_BETWEEN_SAVES = 5.0
+# Keeping copies the shared weights, so it is not done after every trial.
+_SECONDS_BETWEEN_SAVES, _STATE = 5.0, "state."
 
 
-def search(
-    images_or_table: Any = "mnist-sample",
+def run_search(
+    images_or_table: ImageSource | Callable[[dict[str, str]], float] = "mnist-sample",
     *,
+    settings: SearchSettings,
     reward: str | None = None,
     edges: Sequence[str] | None = None,
     operations: Sequence[str] | None = None,
     device: str | None = None,
-    checkpoint: PathLike | None = None,
-    **options: Any,
-) -> SearchResult:
-    """Choose an operation for each edge, for a high reward.
-
-    Args:
-        images_or_table: Labelled images, for which the reward is accuracy under attack; a CSV table of
-            architectures; or a function from a dictionary of operations by edge to a reward.
-        reward: The table's column of rewards: "pgd_8" by default.
-        edges, operations: For a function, their names.
-        checkpoint: A file that is written every few seconds. The same call goes on from it.
-        options: The fields of `SearchSettings`, such as `seed`, `preset`, `rule` and `baselines`.
-    """
-    settings, source = SearchSettings.of(**options), images_or_table
+) -> Run[SearchResult]:
+    source: Any = images_or_table
     is_table = isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in TABLE_SUFFIXES
     if (reward is not None and not is_table) or ((edges, operations) != (None, None) and not callable(source)):
         raise InputError("reward= is for a table, and edges= and operations= are for a function.")
@@ -57,72 +46,59 @@ def search(
         source = TableProblem(Rewards(Path(source).expanduser(), reward or "pgd_8"), settings)
     elif callable(source):
         source = FunctionProblem(source, edges, operations, settings)
-    return finish(checkpointed(partial(run_search, source, settings, device), SearchResult, checkpoint), "Searching")
-
-
-def run_search(
-    source: Any, settings: SearchSettings, device: str | None = None, earlier: SearchResult | None = None
-) -> Run[SearchResult]:
-    problem = (
-        source if isinstance(source, Problem) else Trials(load_for_fitting(source), settings, choose_device(device))
-    )
-    shown = asdict(settings) | problem.details
-    if earlier and not is_same_run(earlier, shown, problem.source, same_inputs=earlier.identity == problem.identity):
-        earlier = None
-    wanted = isinstance(problem, TableProblem) if settings.baselines is None else settings.baselines
+    elif not isinstance(source, Problem):
+        source = Trials(load_for_fitting(source), settings, choose_device(device))
+    shown, wanted = settings.as_dict() | source.details, is_table if settings.baselines is None else settings.baselines
     others = [each for each in _BASELINES if wanted and each != settings.rule]
-    result = yield from _Course(problem, settings, shown, 1 + len(others)).run(earlier)
+    width = 1 / (1 + len(others))
+    main = _Search(source, settings, shown).run()
+    result = yield from relay(main, lambda progress: Progress(width * progress.fraction, 1, progress.so_far))
     for place, rule in enumerate(others, 1):
-        if rule not in result.baselines:
-            yield Progress(place, 1 + len(others), partial(replace, result), is_milestone=True)
-            course = _Course(problem, BanditSettings(rule=rule, rounds=settings.rounds, seed=settings.seed), shown, 1)
-            other = yield from stage(course.run(None), place, 1, 1 + len(others), partial(replace, result))
-            found = {
-                "rewards": course.bandit.rewards,
-                "architecture": other.architecture,
-                "true_reward": other.true_reward,
-            }
-            result = replace(result, baselines=result.baselines | {rule: found})
+        search = _Search(source, BanditSettings(rule=rule, rounds=settings.rounds, seed=settings.seed), shown)
+        other = yield from stage(search.run(), width * place, width, partial(replace, result))
+        found = {"rewards": search.bandit.rewards, "architecture": other.architecture, "true_reward": other.true_reward}
+        result = replace(result, baselines=result.baselines | {rule: found})
     return replace(result, finished=True)
 
 
-class _Course:
-    """One rule's search. Its progress is the first of `parts` equal parts."""
+class _Search:
+    """One rule's search."""
 
-    def __init__(self, problem: Problem, settings: BanditSettings, shown: dict[str, Any], parts: int) -> None:
-        self.problem, self.shown, self.parts = problem, shown, parts
-        self.bandit = Bandit(len(problem.edges), len(problem.operations), settings)
+    def __init__(self, problem: Problem, settings: BanditSettings, shown: dict[str, Any]) -> None:
+        self.problem, self.shown = problem, shown
+        self.bandit = BANDITS[settings.rule](len(problem.edges), len(problem.operations), settings)
+        self.slot = Slot(lambda: (problem.source, problem.identity, settings, shown))
         self.history: list[dict[str, Any]] = []
         self.tables: list[Any] = []
-        self.started = time.perf_counter()
+        self.started = time.perf_counter() - self.slot.earlier.get("seconds", 0)
 
-    def run(self, earlier: SearchResult | None) -> Run[SearchResult]:
-        bandit, total, warm_up = self.bandit, self.bandit.total_evaluations, self.problem.warm_up_share
-        if earlier is not None and len(earlier.history) == total:
-            return earlier
-        if earlier is not None:
-            self.started -= earlier.seconds
-            # The bandit's state is a function of its seed and its rewards.
-            for entry in earlier.history:
-                self._record(bandit.sample(), entry["reward"])
-        yield from self._reporting(self.problem.start({} if earlier is None else earlier.state), 0, warm_up)
-        saved_at = time.monotonic()
+    def run(self) -> Run[SearchResult]:
+        bandit, problem, earlier = self.bandit, self.problem, self.slot.earlier
+        total, warm_up = bandit.total_evaluations, problem.warm_up_fraction
+        # The bandit's state is a function of its seed and its rewards.
+        for reward in earlier.get("rewards", []):
+            self._record(bandit.sample(), reward)
+        if len(self.history) < total:
+            yield from stage(problem.start(under(_STATE, earlier)), 0, warm_up, self._so_far())
+        saved_at, width = time.monotonic(), (1 - warm_up) / total
         while (done := len(self.history)) < total:
-            choice, start = bandit.sample(), warm_up + (1 - warm_up) * done / total
-            self._record(
-                choice, (yield from self._reporting(self.problem.reward(choice, done), start, (1 - warm_up) / total))
-            )
-            if time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES and done + 1 < total:
-                so_far = partial(self._result, done + 1, bandit.leaders(), self.problem.state())
-                yield Progress(start + (1 - warm_up) / total, self.parts, so_far, is_milestone=True)
+            choice = bandit.sample()
+            reward = yield from stage(problem.reward(choice, done), warm_up + done * width, width, self._so_far())
+            self._record(choice, reward)
+            if done + 1 == total or time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
+                self.slot.keep(self._state)
                 saved_at = time.monotonic()
-        return self._result(total, bandit.leaders(), {})
+        return self._result(total, bandit.leaders())
 
-    def _reporting(
-        self, work: Generator[float, None, Any], start: float, width: float
-    ) -> Generator[Progress[Any], None, Any]:
-        so_far = partial(self._result, len(self.history), self.bandit.leaders(), {}) if self.history else None
-        return stage(reported(work), start, width, self.parts, so_far)
+    def _state(self) -> State:
+        weights = self.problem.state() if len(self.history) < self.bandit.total_evaluations else {}
+        return prefixed(_STATE, weights) | {
+            "rewards": [*self.bandit.rewards],
+            "seconds": time.perf_counter() - self.started,
+        }
+
+    def _so_far(self) -> Callable[[], SearchResult] | None:
+        return partial(self._result, len(self.history), self.bandit.leaders()) if self.history else None
 
     def _record(self, choice: list[int], reward: float) -> None:
         bandit, named = self.bandit, self.problem.named
@@ -131,7 +107,7 @@ class _Course:
         self.history.append({"architecture": named(choice), "reward": reward, "pruned": named(bandit.prune_if_due())})
         self.tables.append((*bounds, bandit.probabilities()))
 
-    def _result(self, count: int, leaders: list[int], state: dict[str, Tensor]) -> SearchResult:
+    def _result(self, count: int, leaders: list[int]) -> SearchResult:
         problem = self.problem
         lower, upper, probabilities = torch.from_numpy(np.array(self.tables[:count], dtype=np.float32)).unbind(1)
         return SearchResult(
@@ -151,5 +127,4 @@ class _Course:
             finished=False,
             identity=problem.identity,
             model_identity=problem.source,
-            state=state,
         )

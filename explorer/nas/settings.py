@@ -1,64 +1,47 @@
 """The options of `search`."""
 
-from dataclasses import dataclass
+from typing import Any
 
-from explorer.core.options import SeededSettings, check_budget, option
+from explorer.core.options import SeededSettings, chosen_by, option
+from explorer.threats.norms import WithBudget
 
 RULES = ("tuned", "published", "ucb", "random")
-_SIZES = (
-    "cells",
-    "nodes",
-    "channels",
-    "stem_stride",
-    "head_grid",
-    "warmup",
-    "updates",
-    "batch_size",
-    "validation_count",
-)
-_PRESETS = {
-    "demo": (2, 2, 12, 2, 3, 400, 6, 48, 256),
-    "small": (2, 4, 8, 2, 3, 2000, 12, 48, 256),
-    # With no number of updates, each architecture trains for an epoch.
-    "paper": (6, 4, 16, 1, 1, 0, None, 512, 5000),
-}
+_PRESETS = ("demo", "small", "paper")
 
 
-@dataclass(frozen=True, kw_only=True)
+def _size(by_preset: tuple[int | None, ...], help: str, **bounds: Any) -> Any:
+    return option(chosen_by("preset", dict(zip(_PRESETS, by_preset, strict=True))), help, **bounds)
+
+
 class BanditSettings(SeededSettings):
     rule: str = option("tuned", "The anti-bandit rule, ours or the paper's; or a baseline.", of=RULES)
     rounds: int = option(3, "T: samples for each remaining operation between two prunings.", low=1, high=1000)
     smoothing: float | None = option(
-        None, "Lambda: the newest reward's weight in a score; published has 0.7.", low=0.01, high=1
+        chosen_by("rule", {"published": 0.7}),
+        "Lambda, the newest reward's weight: 0.7 for published.",
+        low=0.01,
+        high=1,
     )
-    exploration: float | None = option(
-        None, "Scale of sqrt(2 ln N / n): 1; for tuned, 0.1 of the rewards' spread.", low=0
+    exploration: float = option(
+        lambda given: 0.1 if given["rule"] == "tuned" else 1.0,
+        "Scale of sqrt(2 ln N / n): 1; for tuned, 0.1 of the rewards' spread.",
+        low=0,
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._fill(
-            exploration=0.1 if self.rule == "tuned" else 1.0, smoothing=0.7 if self.rule == "published" else None
-        )
 
-
-@dataclass(frozen=True, kw_only=True)
-class SearchSettings(BanditSettings):
+class SearchSettings(BanditSettings, WithBudget):
     baselines: bool | None = option(None, "Also run plain UCB and random search: on for a table.")
     noise: float = option(0.0, "For a table or a function: Gaussian noise to add to each reward.", low=0)
-    preset: str = option("demo", "The sizes below: demo, small, or paper for a GPU.", of=tuple(_PRESETS))
-    cells: int | None = option(None, "Cells, each searched separately.", low=1, high=20)
-    nodes: int | None = option(None, "Inner nodes of a cell; 4 gives 10 edges.", low=1, high=4)
-    channels: int | None = option(None, "Width of the first cell.", low=2, high=512)
-    stem_stride: int | None = option(None, "Stride of the first convolution.", low=1, high=4)
-    head_grid: int | None = option(None, "Side of the grid that the classifier pools to.", low=1, high=8)
-    warmup: int | None = option(None, "Training batches on random paths, before the first reward.", low=0, high=10**7)
-    updates: int | None = option(None, "Training batches for each sampled architecture.", low=1, high=10**7)
-    batch_size: int | None = option(None, "Images in a training batch.", low=2, high=10**5)
-    validation_count: int | None = option(None, "Held-out images behind each reward.", low=2)
+    preset: str = option("demo", "The sizes below. paper needs a GPU.", of=_PRESETS)
+    cells: int = _size((2, 2, 6), "Cells, each searched separately.", low=1, high=20)
+    nodes: int = _size((2, 4, 4), "Inner nodes of a cell; 4 gives 10 edges.", low=1, high=4)
+    channels: int = _size((12, 8, 16), "Width of the first cell.", low=2, high=512)
+    stem_stride: int = _size((2, 2, 1), "Stride of the first convolution.", low=1, high=4)
+    head_grid: int = _size((3, 3, 1), "Side of the grid that the classifier pools to.", low=1, high=8)
+    warmup: int = _size((400, 2000, 0), "Training batches on random paths, before the first reward.", low=0, high=10**7)
+    updates: int | None = _size(
+        (6, 12, None), "Training batches for each trial; for paper, an epoch.", low=1, high=10**7
+    )
+    batch_size: int = _size((48, 48, 512), "Images in a training batch.", low=2, high=10**5)
+    validation_count: int = _size((256, 256, 5000), "Held-out images behind each reward.", low=2)
     eps: float | None = option(None, "The attack's linf budget: 0.1 for grey images, 8/255 for colour.", low=0)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._fill(**dict(zip(_SIZES, _PRESETS[self.preset], strict=True)))
-        check_budget("linf", self.eps)

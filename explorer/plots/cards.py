@@ -13,10 +13,10 @@ from PIL import Image
 from torch import Tensor
 
 from explorer.attacks.result import AttackResult
-from explorer.core.options import describe_distance
 from explorer.core.rates import Rate
 from explorer.core.result import Result
 from explorer.plots.tiles import Bar, Tile, as_rgb
+from explorer.threats.norms import describe_distance
 
 STYLESHEET = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
 

@@ -7,9 +7,9 @@ import holoviews as hv
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.core.options import describe_norm
 from explorer.core.rates import Rate
 from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, dotted_line, percent_axis, side_by_side
+from explorer.threats.norms import NORMS, describe_norm
 from explorer.training.result import TrainingResult
 
 History = list[dict[str, float]]
@@ -30,7 +30,7 @@ def rate_layers(points: NDArray[np.float64], x: str, y: str, colour: str) -> lis
 
 def budget_axis(norm: str, largest: float) -> tuple[int, str]:
     """What to multiply budgets by, and the axis's label."""
-    unit = 255 if norm == "linf" and largest < 0.1 else 1
+    unit = 255 if NORMS[norm].per_pixel and largest < 0.1 else 1
     return unit, f"Budget ε in {describe_norm(norm)}" + (", in 255ths" if unit == 255 else "")
 
 

@@ -7,7 +7,7 @@ import holoviews as hv
 import numpy as np
 import torch
 
-from explorer.attacks.effort import RESTART_STEPS
+from explorer.attacks.steps_to_break import RESTART_STEPS
 from explorer.core.rates import Rate
 from explorer.plots import cards
 from explorer.plots.curves import rate_curves

@@ -14,8 +14,7 @@ from explorer.causal.detect import DetectionResult
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
-from explorer.core.progress import PART
-from explorer.core.result import PerImageResult, Result
+from explorer.core.result import PART, PerImageResult, Result
 from explorer.nas.result import SearchResult
 from explorer.plots import (
     bandit,

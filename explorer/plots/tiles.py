@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from explorer.attacks.result import AttackResult
-from explorer.core.ball import Ball
-from explorer.core.options import describe_distance, describe_norm
 from explorer.core.result import PerImageResult
 from explorer.reversal.result import ReversalResult
+from explorer.threats.norms import ball, describe_distance, describe_norm
 
 _BAR_COUNT = 5
 
@@ -81,5 +80,5 @@ def _difference(title: str, offset: Tensor, result: AttackResult | ReversalResul
     """Grey is no change. The factor is the largest whole one that keeps every pixel in range."""
     largest, norm = float(offset.abs().max()), result.settings["norm"]
     factor = max(1, min(int(0.5 / largest + 0.1), 1000)) if largest else 1
-    size = f"{describe_norm(norm)} {describe_distance(norm, float(Ball(norm, 0).length(offset[None])))}"
+    size = f"{describe_norm(norm)} {describe_distance(norm, float(ball(norm).norm(offset[None])))}"
     return Tile(f"{title} ×{factor}", (0.5 + factor * offset).clamp(0, 1), size, is_difference=True)

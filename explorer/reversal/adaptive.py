@@ -1,94 +1,81 @@
-"""Two attacks that know about the reversal. Both carry on from `starts`, an attack on the base model."""
+"""Two attacks that know about the reversal. Both carry on from `x`, an attack on the base model."""
 
-from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from explorer.core.ball import Ball, per_image
-from explorer.core.descent import Position, annealed, descend, fixed_steps
 from explorer.core.draws import image_streams
-from explorer.core.runner import input_gradient
+from explorer.core.progress import Progress, Run, stage
+from explorer.core.schedules import annealed
 from explorer.core.scores import margin
-from explorer.data.inputs import Chunk, ChunkWork
-from explorer.reversal.reverser import Reverser
-from explorer.reversal.settings import HonestySettings
+from explorer.reversal.reverse_attack import ReverseAttack
+from explorer.reversal.settings import ReversalComparisonSettings
 from explorer.reversal.views import draw_views, make_views
+from explorer.threats.norms import ball
+from explorer.threats.threat import per_image
 
-# The authors' weight on the consistency loss, and their number of views.
-_CONSISTENCY_WEIGHT, _AWARE_VIEWS = 10, 2
+# The authors' weight on the contrastive loss, and their number of views.
+_CONTRASTIVE_WEIGHT, _AWARE_VIEWS = 10, 2
 
 
-def defence_aware(reverser: Reverser, settings: HonestySettings, starts: Tensor, chunk: Chunk) -> ChunkWork:
+def defence_aware(
+    reverser: ReverseAttack, clean: Tensor, labels: Tensor, x: Tensor, settings: ReversalComparisonSettings
+) -> Run[Tensor]:
     """Mao et al.'s own: PGD that also keeps the views consistent, and so leaves the reversal little to lower."""
-    assert settings.eps is not None
-    ball, streams = Ball(settings.norm, settings.eps), image_streams(chunk.images, settings.seed, "aware")
-
-    def objective(position: Position) -> Tensor:
+    threat, streams = ball(settings.norm, settings.eps), image_streams(clean, settings.seed, "aware")
+    for step in range(settings.adaptive_steps):
         _, harm = reverser.runner.gradient(
-            position.points, lambda logits, rows: F.cross_entropy(logits, chunk.labels[rows], reduction="none")
+            x, lambda logits, rows: F.cross_entropy(logits, labels[rows], reduction="none")
         )
-        return _CONSISTENCY_WEIGHT * reverser.gradient(position.points, draw_views(streams, _AWARE_VIEWS))[1] - harm
-
-    position, steps = Position.of_all(starts[chunk.rows].to(chunk.images.device)), settings.adaptive_steps
-    path = descend(objective, ball, chunk.images, position, steps=steps, rule=fixed_steps(settings.eps / 4))
-    for done, position in enumerate(path, 1):  # noqa: B007 (the last position is the result)
-        yield done / steps
-    return {"images": position.points}
+        _, discord = reverser.gradient(reverser.loss, x, draw_views(streams, _AWARE_VIEWS), _AWARE_VIEWS)
+        x = threat.project(clean, threat.step(x, _CONTRASTIVE_WEIGHT * discord - harm, settings.eps / 4))
+        yield Progress(step + 1, settings.adaptive_steps)
+    return x
 
 
-def through_reversal(reverser: Reverser, settings: HonestySettings, starts: Tensor, chunk: Chunk) -> ChunkWork:
+def through_reversal(
+    reverser: ReverseAttack, clean: Tensor, labels: Tensor, x: Tensor, settings: ReversalComparisonSettings
+) -> Run[Tensor]:
     """BPDA with EOT (Croce et al., 2022): the mean gradient at several real reversals of each point.
 
     An anchored reversal follows its views, which BPDA alone would not see, so they are attacked as well.
     It leaves an image once every one of those reversals is wrong.
     """
-    assert settings.eps is not None
-    ball, steps, copies = Ball(settings.norm, settings.eps), settings.adaptive_steps, settings.eot
-    streams = [image_streams(chunk.images, settings.seed, f"through {copy}") for copy in range(copies)]
-    best = starts[chunk.rows].to(chunk.images.device, copy=True)
-    best_margin = torch.full_like(chunk.labels, torch.inf, dtype=torch.float)
-    broken = torch.zeros_like(chunk.labels, dtype=torch.bool)
-
-    def objective(position: Position) -> Tensor:
-        rows, points = position
-        draws, labels = [each[row] for each in streams for row in rows.tolist()], chunk.labels[rows].repeat(copies)
-        ((reversed_points, _),) = deque(reverser.descend(points.repeat(copies, 1, 1, 1), draws), maxlen=1)
-        logits, gradient = reverser.runner.gradient(reversed_points, lambda logits, part: margin(logits, labels[part]))
-        margins = margin(logits, labels).view(copies, -1)
-        broken[rows] = (margins < 0).all(0)
-        better = broken[rows] | (margins.mean(0) < best_margin[rows])
-        best[rows] = torch.where(per_image(better), points, best[rows])
+    threat, steps, copies = ball(settings.norm, settings.eps), settings.adaptive_steps, settings.eot
+    streams = [image_streams(clean, settings.seed, f"through {copy}") for copy in range(copies)]
+    best, best_margin, rows = x.clone(), x.new_full((len(x),), torch.inf), torch.arange(len(x), device=x.device)
+    # The last step's point is never judged, so one more is taken.
+    for step in range(steps + 1):
+        draws, classes = [each[row] for each in streams for row in rows.tolist()], labels[rows].repeat(copies)
+        repeated = x.repeat(copies, 1, 1, 1)
+        reversal = yield from stage(reverser.reverse(repeated, draws), step / (steps + 1), 1 / (steps + 1))
+        logits, gradient = reverser.runner.gradient(reversal.path[-1], partial(_margins, classes))
+        margins = margin(logits, classes).view(copies, -1)
+        broken = (margins < 0).all(0)
+        better = broken | (margins.mean(0) < best_margin[rows])
+        best[rows] = torch.where(per_image(better), x, best[rows])
         best_margin[rows] = torch.where(better, margins.mean(0), best_margin[rows])
+        if broken.all():
+            break
         if settings.anchored:
-            gradient += _harm_to_views(reverser, points.repeat(copies, 1, 1, 1), labels, draws)
-        return gradient.unflatten(0, (copies, -1)).mean(0)
-
-    path = descend(
-        objective,
-        ball,
-        chunk.images,
-        Position.of_all(best.clone()),
-        # The last step's point is never judged, so one more is taken.
-        steps=steps + 1,
-        rule=lambda step: step.downhill(annealed(1, 0.1, step.number / steps) * ball.eps),
-        is_finished=lambda rows: broken[rows],
-    )
-    for done, _ in enumerate(path):
-        yield done / steps
-    return {"images": best}
+            gradient += _harm_to_views(reverser, repeated, classes, draws)
+        x = threat.step(x, gradient.unflatten(0, (copies, -1)).mean(0), annealed(1, 0.1, step / steps) * settings.eps)
+        x, rows = threat.project(clean[rows], x)[~broken], rows[~broken]
+    return best
 
 
-def _harm_to_views(reverser: Reverser, points: Tensor, labels: Tensor, streams: Sequence[torch.Generator]) -> Tensor:
+def _margins(classes: Tensor, logits: Tensor, rows: slice) -> Tensor:
+    return margin(logits, classes[rows])
+
+
+def _harm_to_views(reverser: ReverseAttack, x: Tensor, labels: Tensor, streams: Sequence[torch.Generator]) -> Tensor:
     """The gradient of the label's margin on one random view of each point."""
     draws = draw_views(streams, 1)
 
-    def differentiate(rows: slice) -> tuple[Tensor]:
-        with torch.enable_grad():
-            batch = points[rows].detach().requires_grad_()
-            logits = reverser.runner(make_views(batch, draws[rows], reverser.style))
-            return (input_gradient(margin(logits, labels[rows]), batch),)
+    def loss(batch: Tensor, rows: Tensor) -> Tensor:
+        return margin(reverser.runner(make_views(batch, draws[rows], reverser.style)), labels[rows])
 
-    return reverser.runner.in_batches(differentiate, len(points))[0]
+    return reverser.gradient(loss, x, torch.arange(len(x)), passes=1)[1]

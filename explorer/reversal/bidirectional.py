@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
-from explorer.core.progress import Progress, Run, finish
+from explorer.core.progress import Progress, Run
 from explorer.reversal.natural_layers import Gaussian, NaturalLinear, NaturalReLU
 from explorer.reversal.settings import BidirectionalSettings
 
@@ -115,30 +115,14 @@ class BidirectionalNetwork(nn.Module):
         return {name: found[name].view(-1, *mean.shape) * std + mean for name, (mean, std) in scales.items()}
 
 
-def fit_bidirectional(
+def run_bidirectional_fit(
     parents: Mapping[str, Sequence[str]],
     data: Mapping[str, Any],
+    settings: BidirectionalSettings,
     *,
     composite: Sequence[Sequence[str]] = (),
-    **options: Any,
-) -> BidirectionalNetwork:
-    """Fit a Gaussian factor for each variable, by maximum likelihood.
-
-    Args:
-        parents: Each variable's parents. A name that is only ever a parent is an input, which is always given.
-        data: Each variable's values, a number or a vector for each row.
-        composite: For the composite variant, sets of variables that training also infers from the rest.
-        options: The fields of `BidirectionalSettings`.
-    """
-    return finish(_run_fit(parents, _as_rows(data), composite, BidirectionalSettings.of(**options)), "Fitting")
-
-
-def _run_fit(
-    parents: Mapping[str, Sequence[str]],
-    data: Values,
-    composite: Sequence[Sequence[str]],
-    settings: BidirectionalSettings,
 ) -> Run[BidirectionalNetwork]:
+    data = _as_rows(data)
     count, draws = len(next(iter(data.values()))), stream(settings.seed, "bidirectional")
     if count < 2 or not parents or any(isinstance(each, str) for each in (*parents.values(), *composite)):
         raise InputError("Fitting needs two or more rows, and lists of names, such as {'v2': ['x', 'v1']}.")

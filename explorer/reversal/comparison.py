@@ -5,9 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
-from explorer.core.options import describe_budget
+from explorer.core.errors import InputError
 from explorer.core.rates import Mean, Rate
 from explorer.core.result import Result
+from explorer.threats.norms import describe_budget
 
 PLAIN_ATTACKS = ("Clean", "PGD-20", "CW-20", "evaluate")
 ADAPTIVE_ATTACKS = ("Defence-aware PGD", "BPDA with EOT")
@@ -59,7 +60,8 @@ class ReversalComparison(Result):
         """In points, paired by image."""
         row = self.outcomes()[attack]
         after, before = row[1], row[TREATMENTS.index(over)]
-        assert after is not None and before is not None
+        if after is None or before is None:
+            raise InputError(f"{attack} was not run against {over!r}.")
         return Mean.of(100 * (after.float() - before.float()))
 
     def caveats(self) -> list[str]:

@@ -1,61 +1,48 @@
 """The options of `reverse`, `fit_reverser`, `compare_reversal` and `fit_bidirectional`."""
 
-from dataclasses import dataclass
+from typing import Any
 
-from explorer.core.options import NORMS, USUAL_BUDGETS, SeededSettings, check_budget, option
-
-# Steps, the budget in units of the attack's, and whether the loss is anchored.
-_PRESETS = {"quick": (10, 1, True), "paper": (40, 2, False)}
+from explorer.core.options import SeededSettings, chosen_by, option
+from explorer.threats.norms import NORMS, WithBudget, budget_option, norm_option, usual_budget
 
 
-@dataclass(frozen=True, kw_only=True)
-class _PresetSettings(SeededSettings):
-    preset: str = option("quick", "quick: 10 anchored steps. paper: 40 steps from a random start.", of=tuple(_PRESETS))
-    norm: str = option("linf", "The norm of the budget.", of=NORMS)
-    steps: int | None = option(None, "Steps of the reversal, if not the preset's.", low=1, high=10**6)
+def _reversal_budget(given: dict[str, Any], attack_budget: float) -> float:
+    return min(attack_budget * (2 if given["preset"] == "paper" else 1), NORMS[given["norm"]].widest)
+
+
+class _PresetSettings(SeededSettings, WithBudget):
+    preset: str = option("quick", "quick: 10 anchored steps. paper: 40 from a random start.", of=("quick", "paper"))
+    norm: str = norm_option()
+    steps: int = option(chosen_by("preset", {"quick": 10, "paper": 40}), "Steps of the reversal.", low=1, high=10**6)
     views: int = option(4, "Views of the image at each step.", low=2, high=1024)
-    anchored: bool | None = option(None, "Pull the image towards mild views, and not harsh views to each other.")
+    anchored: bool = option(
+        lambda given: given["preset"] == "quick", "Pull the image towards mild views, not harsh views to each other."
+    )
     prior: float = option(0.0, "Weight of |r|², a Gaussian prior that holds the image near the input.", low=0)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        steps, _, anchored = _PRESETS[self.preset]
-        self._fill(steps=steps, anchored=anchored)
 
-
-@dataclass(frozen=True, kw_only=True)
 class ReverseSettings(_PresetSettings):
-    eps: float | None = option(None, "The reversal's own budget: in linf 8/255 for quick, 16/255 for paper.", low=0)
+    eps: float = option(
+        lambda given: _reversal_budget(given, usual_budget(given["norm"])),
+        "The reversal's own budget: in linf 8/255 for quick, 16/255 for paper.",
+        low=0,
+    )
     replay: bool = option(False, "Keep the image, the logits and the loss after every step.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._fill(eps=_PRESETS[self.preset][1] * USUAL_BUDGETS[self.norm])
-        check_budget(self.norm, self.eps)
 
     @property
     def step_size(self) -> float:
         """The paper's 2/255 at its own settings; always enough to cross the ball."""
-        assert self.eps is not None and self.steps is not None
         return self.eps * max(1 / 8, 2.5 / self.steps)
 
 
-@dataclass(frozen=True, kw_only=True)
-class HonestySettings(_PresetSettings):
-    eps: float | None = option(None, "The attack's budget: 8/255 in linf, 0.5 in l2.", low=1e-6)
-    reversal_eps: float | None = option(None, "The reversal's budget: eps for quick, 2 eps for paper.", low=0)
+class ReversalComparisonSettings(_PresetSettings):
+    eps: float = budget_option("The attacks'", low=1e-6)
+    reversal_eps: float = option(
+        lambda given: _reversal_budget(given, given["eps"]), "The reversal's: eps for quick, 2 eps for paper.", low=0
+    )
     adaptive_count: int = option(200, "Images for the adaptive attacks and the curve, which cost most.", low=1)
     adaptive_steps: int = option(20, "Steps of the adaptive attacks.", low=1, high=10**6)
     eot: int = option(8, "Reversals averaged at each step of the attack through the reversal.", low=1, high=10**4)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._fill(eps=USUAL_BUDGETS[self.norm])
-        check_budget(self.norm, self.eps)
-        assert self.eps is not None
-        wanted = _PRESETS[self.preset][1] * self.eps
-        self._fill(reversal_eps=min(wanted, 1) if self.norm == "linf" else wanted)
-        check_budget(self.norm, self.reversal_eps)
 
     @property
     def reversal(self) -> ReverseSettings:
@@ -64,7 +51,6 @@ class HonestySettings(_PresetSettings):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
 class FitSettings(SeededSettings):
     image_count: int = option(5000, "The most images to fit on.", low=8)
     views: int = option(6, "Views of each image whose features are cached.", low=2, high=1024)
@@ -73,7 +59,6 @@ class FitSettings(SeededSettings):
     digits: bool | None = option(None, "No mirroring or recolouring: on for grey images and classes 0 to 9.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class BidirectionalSettings(SeededSettings):
     factor: str = option("mlp", "mlp gives a mean and a variance; npn carries both through.", of=("mlp", "npn"))
     depth: int = option(2, "Hidden layers of each factor. With 0, its mean is linear.", low=0, high=1000)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from explorer.core.ball import per_image
 from explorer.data.pixels import LUMA
+from explorer.threats.threat import per_image
 
 _DRAWS_PER_VIEW = 10
 

@@ -1,6 +1,5 @@
 """How well each estimator matches the true gradient, as it spends queries."""
 
-from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
 
@@ -9,25 +8,25 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from explorer.core.draws import stream
-from explorer.core.progress import Progress
+from explorer.core.errors import InputError
+from explorer.core.progress import Progress, Run
 from explorer.core.runner import input_gradient
 from explorer.core.scores import log_odds
 from explorer.models.denoisers import Defence
-from explorer.smoothing.denoising import Task, queried_losses
 from explorer.smoothing.estimators import estimates
 from explorer.smoothing.settings import EstimatorSettings
+from explorer.smoothing.zo_ae_ds import Task, queried_losses
 
 Trace = list[tuple[int, float]]
 _MOST_QUERIES = 800
 
 
-def trace_estimators(
-    task: Task, defence: Defence, clean: Tensor, noisy: Tensor
-) -> Generator[Progress[None], None, dict[str, Trace]]:
+def trace_estimators(task: Task, defence: Defence, clean: Tensor, noisy: Tensor) -> Run[dict[str, Trace]]:
     """For one image, pairs of queries and cosine: in its pixels, and in its latent if there is an autoencoder."""
     # Log-odds share cross-entropy's direction, and do not round to zero where the model is sure.
     task = replace(task, loss=lambda logits, targets: -log_odds(logits, targets))
-    assert task.differentiable is not None
+    if task.differentiable is None:
+        raise InputError("The true gradient needs a PyTorch model, and not a function.")
     target = task.target(task.box(clean))
     with torch.no_grad():
         denoised = defence.denoiser(noisy)

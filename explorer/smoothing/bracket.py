@@ -1,25 +1,27 @@
 """`bracket`: the smoothed classifier's true robust radius, between a certificate and an attack."""
 
-from collections.abc import Generator
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from explorer.core.ball import Ball
-from explorer.core.descent import Position, Step, annealed, descend
 from explorer.core.draws import image_streams
-from explorer.core.progress import Run, finish, stage, within
+from explorer.core.progress import Progress, Run, stage
 from explorer.core.runner import Runner
+from explorer.core.schedules import annealed
 from explorer.core.scores import margin
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
+from explorer.data.load import ImageSource
 from explorer.models.load import ModelSource
-from explorer.smoothing.ballot import Ballot
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 from explorer.smoothing.certify import run_certification
-from explorer.smoothing.predict import clear_winner
+from explorer.smoothing.cohen import ABSTAIN, predict
 from explorer.smoothing.result import CertificationResult
+from explorer.smoothing.sampling import NoiseSampler
 from explorer.smoothing.settings import CertifySettings
+from explorer.threats.l2 import L2
 
 _STEPS, _NOISES, _CHECKING_DRAWS = 40, 32, 1000
 # The search ends on the boundary, where PREDICT abstains, so these multiples of its perturbation are tried in turn.
@@ -50,70 +52,43 @@ class BracketResult(CertificationResult):
         return super()._columns() | attack
 
 
-def bracket(model: ModelSource, images: Any, **options: Any) -> BracketResult:
-    """Certify each image, and look for the smallest L2 attack on the same smoothed classifier.
-
-    An attack counts only if PREDICT, on fresh draws, returns another class.
-
-    Args:
-        options: As for `certify`: `sigma`, `n`, `n0`, `alpha` and `seed`.
-    """
-    return finish(run_bracket(model, images, CertifySettings.of(**options)), "Bracketing")
-
-
-def run_bracket(
-    model: ModelSource, images: Any, settings: CertifySettings, certified: CertificationResult | None = None
-) -> Run[BracketResult]:
+def run_bracket(model: ModelSource, images: ImageSource, settings: CertifySettings) -> Run[BracketResult]:
+    """It looks for the smallest L2 attack, which counts only if PREDICT, on fresh draws, returns another class."""
     inputs = open_inputs(model, images)
-    certificates = certified or (yield from stage(run_certification(inputs.model, inputs.images, settings), 0, 0.5))
-    ballot = Ballot(inputs.runner, settings.sigma, settings.seed, inputs.seeding(settings))
-
-    def work(chunk: Chunk) -> ChunkWork:
-        answer = int(certificates.predictions[chunk.rows])
-        attacked, verdict = chunk.images, -1
-        if answer >= 0:
-            offset = yield from within(_to_the_boundary(inputs.runner, chunk.images, answer, settings), 0, 0.5)
-            for stretch in _STRETCHES:
-                point = (chunk.images + stretch * offset).clamp(0, 1)
-                poll = ballot.poll(point[0], "confirming").up_to(_CHECKING_DRAWS)
-                yield from (0.75 for _ in ballot.count([poll]))
-                if (winner := clear_winner(poll.counts, settings.alpha / len(_STRETCHES))) not in (-1, answer):
-                    attacked, verdict = point, winner
-                    break
-        distance = Ball("l2", 0).length(attacked - chunk.images) * (1 if verdict >= 0 else torch.nan)
-        return {"attacked": attacked, "attack_distances": distance, "attack_predictions": torch.tensor([verdict])}
-
-    found = yield from stage(inputs.gather(work, settings, chunk_size=1), 0.5, 0.5)
-    return BracketResult(
-        **vars(certificates), **{name: each for name, each in found.items() if name.startswith("attack")}
-    )
+    certified = yield from stage(run_certification(inputs.model, inputs.images, settings), 0, 0.5)
+    return (yield from stage(attack_certified(inputs, certified, settings), 0.5, 0.5))
 
 
-def _to_the_boundary(
-    runner: Runner, image: Tensor, answer: int, settings: CertifySettings
-) -> Generator[float, None, Tensor]:
+def attack_certified(inputs: Inputs, certified: CertificationResult, settings: CertifySettings) -> Run[BracketResult]:
+    found = yield from inputs.gather(partial(_attack, settings), settings, 1, answers=certified.predictions)
+    return BracketResult(**vars(certified), **{name: each for name, each in found.items() if name.startswith("attack")})
+
+
+def _attack(settings: CertifySettings, inputs: Inputs, chunk: Chunk, answers: Tensor) -> Run[Columns]:
+    sampler, answer = NoiseSampler(inputs.runner, settings.sigma, settings.seed), int(answers)
+    attacked, verdict = chunk.images, ABSTAIN
+    if answer != ABSTAIN:
+        offset = yield from stage(_to_the_boundary(inputs.runner, chunk.images, answer, settings), 0, 0.5)
+        for stretch in _STRETCHES:
+            point = (chunk.images + stretch * offset).clamp(0, 1)
+            (counts,) = yield from stage(sampler.counts(point, _CHECKING_DRAWS, "confirming"), 0.75, 0)
+            if (winner := predict(counts, settings.alpha / len(_STRETCHES))) not in (ABSTAIN, answer):
+                attacked, verdict = point, winner
+                break
+    distance = L2(math.inf).norm(attacked - chunk.images) * (math.nan if verdict == ABSTAIN else 1)
+    return {"attacked": attacked, "attack_distances": distance, "attack_predictions": torch.tensor([verdict])}
+
+
+def _to_the_boundary(runner: Runner, image: Tensor, answer: int, settings: CertifySettings) -> Run[Tensor]:
     """Follow the margin's gradient under noise, in a ball that grows while the answer wins, and else shrinks."""
-    (noise,) = image_streams(image, settings.seed, "bracket", image.device)
-    answers = torch.full((_NOISES,), answer, device=image.device)
-    size, still_wins = settings.sigma, True
-
-    def objective(position: Position) -> Tensor:
-        nonlocal still_wins
-        noisy = position.points + settings.sigma * torch.randn(
-            _NOISES, *image.shape[1:], generator=noise, device=image.device
-        )
-        logits, gradient = runner.gradient(noisy, lambda logits, rows: margin(logits, answers[rows]))
+    (draws,) = image_streams(image, settings.seed, "bracket", image.device)
+    x, eps, answers = image, settings.sigma, torch.full((_NOISES,), answer, device=image.device)
+    for step in range(_STEPS):
+        noise = settings.sigma * torch.randn(_NOISES, *image.shape[1:], generator=draws, device=image.device)
+        logits, gradient = runner.gradient(x + noise, lambda logits, rows: margin(logits, answers[rows]))
         still_wins = int(logits.argmax(1).cpu().mode().values) == answer
-        return gradient.mean(0, keepdim=True)
-
-    def rule(step: Step) -> Tensor:
-        nonlocal size
-        size *= (1 + annealed(0.3, 0.01, step.number / _STEPS)) ** (1 if still_wins else -1)
-        moved = step.downhill(annealed(1, 0.1, step.number / _STEPS) * size)
-        return Ball("l2", size).project(step.centres, moved)
-
-    position = Position.of_all(image)
-    path = descend(objective, Ball("l2", torch.inf), image, position, steps=_STEPS, rule=rule)
-    for done, position in enumerate(path, 1):  # noqa: B007 (the last position is the result)
-        yield done / _STEPS
-    return position.points - image
+        eps *= (1 + annealed(0.3, 0.01, step / _STEPS)) ** (1 if still_wins else -1)
+        threat = L2(eps)
+        x = threat.project(image, threat.step(x, gradient.mean(0, keepdim=True), annealed(1, 0.1, step / _STEPS) * eps))
+        yield Progress(step + 1, _STEPS)
+    return x - image

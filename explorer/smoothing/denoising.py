@@ -2,42 +2,27 @@
 
 import math
 import time
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from explorer.core.device import full_precision
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
-from explorer.core.fingerprint import for_resuming
-from explorer.core.journal import checkpoint_path, note_resumption
-from explorer.core.progress import within
-from explorer.core.storage import read_stored, write_stored
+from explorer.core.progress import Progress, Run, stage
+from explorer.core.storage import prefixed, under
 from explorer.data.image_set import ImageSet
 from explorer.models.denoisers import PAPER_ENCODERS, Defence, halving_encoder
-from explorer.smoothing.black_box import BlackBox
-from explorer.smoothing.estimators import estimates, queries_an_image
+from explorer.run.checkpoint import Slot, State
+from explorer.smoothing.estimators import queries_an_image
 from explorer.smoothing.settings import RobustifySettings
+from explorer.smoothing.zo_ae_ds import Task, first_order_loss, zeroth_order_loss
 from explorer.training.optimiser import Optimiser, restore_momenta, stored_momenta
 
-Step = Callable[[Tensor], Generator[float, None, tuple[Tensor, Tensor]]]
-"""From a batch's rows to a loss to differentiate, and the loss to report. It yields while it waits for queries."""
-
-
-@dataclass(frozen=True)
-class Task:
-    """The stability loss: the answer for a noisy image, once defended, should be the answer for the clean one."""
-
-    box: BlackBox
-    differentiable: Callable[[Tensor], Tensor] | None
-    """The same function with gradients, for first-order training."""
-    target: Callable[[Tensor], Tensor]
-    """From the answers for clean images to what `loss` compares with."""
-    loss: Callable[[Tensor, Tensor], Tensor]
-    queries_at_once: int
+Losses = Run[tuple[Tensor, Tensor]]
+"""A batch's loss to differentiate, and the loss to report."""
 
 
 def new_defence(shape: tuple[int, ...], settings: RobustifySettings) -> Defence:
@@ -51,7 +36,7 @@ def new_defence(shape: tuple[int, ...], settings: RobustifySettings) -> Defence:
 
 
 class DefenceTrainer:
-    """Inside a journal it keeps its state after each epoch, under `identity` among the rest, and goes on from it."""
+    """It keeps its state after each epoch. `identity` stands for the black box, in the checkpoint."""
 
     def __init__(self, task: Task, images: Tensor, settings: RobustifySettings, identity: str = "") -> None:
         self.task, self.images, self.settings = task, images, settings
@@ -60,22 +45,14 @@ class DefenceTrainer:
         )  # type: ignore[call-overload]
         self.draws = stream(settings.seed, "robustify", device=images.device)
         self.history: list[dict[str, float | str]] = []
-        self.batch_size = min(settings.batch_size or 1, len(images))
+        self.batch_size = min(settings.batch_size, len(images))
         self.steps_per_epoch = len(images) // self.batch_size
-        self._targets: Tensor | None = None
+        self._targets = images.new_empty(0)
         self._has_target = torch.zeros(len(images), dtype=torch.bool, device=images.device)
-        self._checkpoint = checkpoint_path(
-            lambda: (settings, for_resuming(identity), ImageSet(images=images.cpu(), names=[]).content_hash())
-        )
+        self._slot = Slot(lambda: (identity, settings, ImageSet(images=images.cpu(), names=[]).content_hash()))
 
-    def run(self) -> Generator[float, None, None]:
-        """Yields the share that is done."""
+    def run(self) -> Run[None]:
         settings, defence = self.settings, self.defence
-        assert (
-            settings.epochs is not None
-            and settings.autoencoder_epochs is not None
-            and settings.denoiser_epochs is not None
-        )
         if settings.estimator == "first-order" and self.task.differentiable is None:
             raise InputError("first-order needs a PyTorch model. For a function, use cge, rge or mse.")
         main = settings.epochs * self.steps_per_epoch
@@ -96,7 +73,7 @@ class DefenceTrainer:
         for place, (name, learner, step, count) in enumerate(stages):
             # The last stage takes most of the time.
             start, width = (0.2, 0.8) if place == len(stages) - 1 else (0.1 * place, 0.1)
-            yield from within(self._stage(name, learner, step, count, momenta), start, width)
+            yield from stage(self._stage(name, learner, step, count, momenta), start, width)
 
     def _affordable_steps(self) -> int:
         """Known in advance, so that the learning rate has fallen to zero when the budget ends."""
@@ -115,8 +92,8 @@ class DefenceTrainer:
         return steps
 
     def _stage(
-        self, name: str, learner: nn.Module, step: Step, count: int, momenta: dict[str, Tensor]
-    ) -> Iterator[float]:
+        self, name: str, learner: nn.Module, step: Callable[[Tensor], Losses], count: int, momenta: dict[str, Tensor]
+    ) -> Run[None]:
         self.defence.requires_grad_(False).eval()
         learner.requires_grad_().train()
         optimiser = Optimiser(learner, self.settings.optimiser, self.settings.learning_rate, scales_loss=False)
@@ -129,50 +106,40 @@ class DefenceTrainer:
             for number, rows in zip(
                 range(first, min(first + self.steps_per_epoch, count)), order.split(self.batch_size), strict=False
             ):
-                loss, reported = yield from within(step(rows), number / count, 1 / count)
+                loss, reported = yield from stage(step(rows), number / count, 1 / count)
                 with torch.enable_grad():
                     optimiser.step(loss, number, count)
                 losses.append(reported.detach())
-                yield (number + 1) / count
+                yield Progress(number + 1, count)
             spent = {"queries": self.task.box.queries, "seconds": time.perf_counter() - started}
             self.history.append({"stage": name, "loss": float(torch.stack(losses).mean()), **spent})
-            self._keep(optimiser)
+            self._slot.keep(partial(self._state, optimiser))
 
-    def _keep(self, optimiser: Optimiser) -> None:
-        if self._checkpoint is not None:
-            targets = {} if self._targets is None else {"targets": self._targets}
-            parts = {
-                "weights": self.defence.state_dict(),
-                "momenta": stored_momenta(optimiser.parts),
-                "rest": {"draws": self.draws.get_state(), "has_target": self._has_target, **targets},
-            }
-            tensors = {f"{part}/{name}": each for part, held in parts.items() for name, each in held.items()}
-            write_stored(self._checkpoint, "piece", {"history": self.history}, tensors)
+    def _state(self, optimiser: Optimiser) -> State:
+        tensors = prefixed("weights/", self.defence.state_dict()) | prefixed(
+            "momenta/", stored_momenta(optimiser.parts)
+        )
+        tensors |= {"draws": self.draws.get_state(), "has_target": self._has_target, "targets": self._targets}
+        return {name: each.to("cpu", copy=True) for name, each in tensors.items()} | {"history": [*self.history]}
 
     def _resume(self) -> dict[str, Tensor]:
         """Take up the state that was kept, if any, and return the optimiser's part of it."""
-        if self._checkpoint is None or not self._checkpoint.exists():
-            return {}
-        description, tensors = read_stored(self._checkpoint)
-        note_resumption()
-        weights, momenta, rest = (
-            {name.removeprefix(part): each for name, each in tensors.items() if name.startswith(part)}
-            for part in ("weights/", "momenta/", "rest/")
-        )
-        self.defence.load_state_dict(weights)
-        self.draws.set_state(rest["draws"])
-        self.history, self.task.box.queries = description["history"], description["history"][-1]["queries"]
-        self._has_target = rest["has_target"].to(self.images.device)
-        self._targets = rest["targets"].to(self.images.device) if "targets" in rest else None
-        return momenta
+        if earlier := self._slot.earlier:
+            self.defence.load_state_dict(under("weights/", earlier))
+            self.draws.set_state(earlier["draws"])
+            self.history, self.task.box.queries = [*earlier["history"]], earlier["history"][-1]["queries"]
+            self._has_target, self._targets = (
+                earlier[name].to(self.images.device, copy=True) for name in ("has_target", "targets")
+            )
+        return under("momenta/", earlier)
 
     def _noisy(self, rows: Tensor) -> Tensor:
         clean = self.images[rows]
         noise = torch.randn(clean.shape, generator=self.draws, device=clean.device)
         return (clean + self.settings.sigma * noise).contiguous(memory_format=torch.channels_last)
 
-    def _reconstruct(self, rows: Tensor) -> Generator[float, None, tuple[Tensor, Tensor]]:
-        yield 0.0
+    def _reconstruct(self, rows: Tensor) -> Losses:
+        yield Progress(0)
         with torch.enable_grad():
             # Cross-entropy, as a squared error behind a sigmoid settles on all black for sparse images.
             loss = F.binary_cross_entropy(
@@ -180,8 +147,8 @@ class DefenceTrainer:
             )
         return loss, loss
 
-    def _denoise(self, rows: Tensor) -> Generator[float, None, tuple[Tensor, Tensor]]:
-        yield 0.0
+    def _denoise(self, rows: Tensor) -> Losses:
+        yield Progress(0)
         with torch.enable_grad():
             loss = F.mse_loss(self.defence.denoiser(self._noisy(rows)), self.images[rows])
         return loss, loss
@@ -189,36 +156,14 @@ class DefenceTrainer:
     def _targets_of(self, rows: Tensor) -> Tensor:
         if len(new := rows[~self._has_target[rows]]):
             found = self.task.target(self.task.box(self.images[new]))
-            if self._targets is None:
+            if not len(self._targets):
                 self._targets = found.new_zeros(len(self.images), *found.shape[1:])
             self._targets[new], self._has_target[new] = found, True
-        assert self._targets is not None
         return self._targets[rows]
 
-    def _stabilise(self, rows: Tensor) -> Generator[float, None, tuple[Tensor, Tensor]]:
-        task, decoder, targets = self.task, self.defence.decoder, self._targets_of(rows)
-        with torch.enable_grad():
-            cut = self.defence.encoder(self.defence.denoiser(self._noisy(rows)))
-            if self.settings.estimator == "first-order" and task.differentiable is not None:
-                task.box.queries += len(rows)
-                loss = task.loss(task.differentiable(decoder(cut)), targets).mean()
-                return loss, loss
-        seen: list[Tensor] = []
-
-        def losses_at(points: Tensor) -> Tensor:
-            seen.append(queried_losses(task, decoder, points, cut.shape[1:], targets))
-            return seen[-1]
-
-        points, total = cut.detach().flatten(1), queries_an_image(self.settings, cut[0].numel())
-        for spent, gradient in estimates(losses_at, points, self.settings, self.draws, task.queries_at_once):  # noqa: B007 (the last is the estimate)
-            yield spent / total
-        with torch.enable_grad():
-            return (cut.flatten(1) * gradient).sum(1).mean(), seen[0].mean()
-
-
-def queried_losses(task: Task, decoder: nn.Module, points: Tensor, shape: torch.Size, targets: Tensor) -> Tensor:
-    """(copies, N) losses of (copies, N, d) points. The decoder counts as part of the black box."""
-    with torch.no_grad(), full_precision(points.device):
-        answers = task.box(decoder(points.reshape(-1, *shape).contiguous(memory_format=torch.channels_last)))
-        repeated = targets.expand(len(points), *targets.shape).flatten(0, 1)
-        return task.loss(answers, repeated).view(points.shape[:2])
+    def _stabilise(self, rows: Tensor) -> Losses:
+        task, targets, noisy = self.task, self._targets_of(rows), self._noisy(rows)
+        if self.settings.estimator == "first-order" and task.differentiable is not None:
+            loss = first_order_loss(task, task.differentiable, self.defence, noisy, targets)
+            return loss, loss
+        return (yield from zeroth_order_loss(task, self.defence, noisy, targets, self.settings, self.draws))

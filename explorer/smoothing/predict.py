@@ -1,18 +1,19 @@
-"""`predict`: PREDICT of Cohen, Rosenfeld and Kolter (2019)."""
+"""`predict`: the smoothed classifier's answers for a set of images."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import torch
-from scipy.special import bdtr
 from torch import Tensor
 
-from explorer.core.progress import Run, finish
+from explorer.core.progress import Run
 from explorer.core.rates import Rate
 from explorer.core.result import PerImageResult
-from explorer.data.inputs import Chunk, ChunkWork, open_inputs
+from explorer.data.load import ImageSource
 from explorer.models.load import ModelSource
-from explorer.smoothing.ballot import Ballot
+from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
+from explorer.smoothing import cohen
+from explorer.smoothing.sampling import NoiseSampler
 from explorer.smoothing.settings import SmoothingSettings
 
 
@@ -34,30 +35,14 @@ class PredictionResult(PerImageResult):
         ]
 
 
-def predict(model: ModelSource, images: Any, **options: Any) -> PredictionResult:
-    """The class that `model` returns most often under noise; it is another with chance at most `alpha`.
-
-    Args:
-        options: The fields of `SmoothingSettings`: `sigma`, `n`, `alpha` and `seed`.
-    """
-    return finish(run_prediction(model, images, SmoothingSettings.of(**options)), "Predicting")
-
-
-def run_prediction(model: ModelSource, images: Any, settings: SmoothingSettings) -> Run[PredictionResult]:
+def run_prediction(model: ModelSource, images: ImageSource, settings: SmoothingSettings) -> Run[PredictionResult]:
+    """The class that `model` returns most often under noise; it is another with chance at most `alpha`."""
     inputs = open_inputs(model, images)
-    ballot = Ballot(inputs.runner, settings.sigma, settings.seed, inputs.seeding(settings))
-
-    def work(chunk: Chunk) -> ChunkWork:
-        polls = [ballot.poll(image, "prediction").up_to(settings.n) for image in chunk.images]
-        for _ in ballot.count(polls):
-            yield sum(each.draws for each in polls) / (settings.n * len(polls))
-        counts = torch.stack([each.counts for each in polls])
-        return {"counts": counts, "predictions": torch.tensor([clear_winner(each, settings.alpha) for each in counts])}
-
-    return (yield from inputs.walk(work, PredictionResult, settings, max(1, inputs.runner.chunk_size // settings.n)))
+    size = max(1, inputs.runner.chunk_size // settings.n)
+    return (yield from inputs.walk(partial(_predict_chunk, settings), PredictionResult, settings, size))
 
 
-def clear_winner(counts: Tensor, alpha: float) -> int:
-    """The top class, if a two-sided binomial test tells it from the runner-up; otherwise -1."""
-    first, second = counts.topk(2).values.tolist()
-    return int(counts.argmax()) if first and 2 * bdtr(second, first + second, 0.5) <= alpha else -1
+def _predict_chunk(settings: SmoothingSettings, inputs: Inputs, chunk: Chunk) -> Run[Columns]:
+    sampler = NoiseSampler(inputs.runner, settings.sigma, settings.seed)
+    counts = yield from sampler.counts(chunk.images, settings.n, "prediction")
+    return {"counts": counts, "predictions": torch.tensor([cohen.predict(each, settings.alpha) for each in counts])}

@@ -1,31 +1,31 @@
 """`defend_reconstructor`: the paper's second task, a black box that recovers images from random measurements."""
 
-from collections.abc import Callable, Generator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from explorer.core.ball import Ball
-from explorer.core.descent import Position, descend, fixed_steps
 from explorer.core.device import choose_device
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
-from explorer.core.progress import Run, finish, reported, within
+from explorer.core.progress import Progress, Run, stage
 from explorer.core.rates import Mean
 from explorer.core.result import Result
 from explorer.core.runner import input_gradient
-from explorer.data.load import load_for_fitting, load_images
+from explorer.data.load import ImageSource, load_for_fitting, load_images
 from explorer.smoothing.black_box import BlackBox
-from explorer.smoothing.denoising import DefenceTrainer, Task
+from explorer.smoothing.denoising import DefenceTrainer
 from explorer.smoothing.settings import ReconstructionSettings
+from explorer.smoothing.zo_ae_ds import Task
+from explorer.threats.l2 import L2
 from explorer.training.optimiser import Optimiser
 
 SYSTEMS = ("Undefended", "Noise alone", "Defended")
 # The paper's: 576 measurements of 784 pixels, their range, the passes that are averaged, and the attack's steps.
-_MEASURED_SHARE, _RANGE, _PASSES, _ATTACK_STEPS = 576 / 784, (-2.509, 3.337), 10, 40
+_MEASURED_FRACTION, _RANGE, _PASSES, _ATTACK_STEPS = 576 / 784, (-2.509, 3.337), 10, 40
 _RECONSTRUCTOR_UPDATES, _MOST_PIXELS, _SHOWN, _CHUNK = 1500, 4096, 3, 20
 
 
@@ -60,71 +60,55 @@ class ReconstructionResult(Result):
         return {"system": SYSTEMS, "clean": self.errors[:, 0].mean(1), "attacked": self.errors[:, 1].mean(1)}
 
 
-def defend_reconstructor(
-    images: Any, test_images: Any, *, device: str | None = None, **options: Any
-) -> ReconstructionResult:
-    """Train a reconstructor, defend it as a black box, and measure its error under attack before and after.
-
-    Args:
-        options: The fields of `ReconstructionSettings`: those of `robustify`, with `eps` and `test_count`.
-    """
-    return finish(_run(images, test_images, ReconstructionSettings.of(**options), device), "Defending")
-
-
-def _run(
-    source: Any, test_source: Any, settings: ReconstructionSettings, device: str | None
+def run_reconstruction(
+    images: ImageSource, test_images: ImageSource, settings: ReconstructionSettings, *, device: str | None = None
 ) -> Run[ReconstructionResult]:
-    images = load_for_fitting(source).images.to(choose_device(device))
-    originals = load_images(test_source, limit=settings.test_count).images.to(images.device)
-    pixels, draws = images[0].numel(), stream(settings.seed, "reconstruction")
-    if pixels > _MOST_PIXELS or originals.shape[1:] != images.shape[1:]:
+    """It trains a reconstructor, defends it, and measures its error under attack before and after."""
+    clean = load_for_fitting(images).images.to(choose_device(device))
+    originals = load_images(test_images, limit=settings.test_count).images.to(clean.device)
+    pixels, draws = clean[0].numel(), stream(settings.seed, "reconstruction")
+    if pixels > _MOST_PIXELS or originals.shape[1:] != clean.shape[1:]:
         raise InputError(f"Both sets must have images of one size, with at most {_MOST_PIXELS:,} values each.")
-    count = round(_MEASURED_SHARE * pixels)
-    matrix = (torch.randn(pixels, count, generator=draws) / count**0.5).to(images.device)
+    count = round(_MEASURED_FRACTION * pixels)
+    matrix = (torch.randn(pixels, count, generator=draws) / count**0.5).to(clean.device)
 
-    def measure(clean: Tensor) -> Tensor:
-        back_projected = (clean.flatten(1) @ matrix @ matrix.T).view_as(clean)
+    def measure(given: Tensor) -> Tensor:
+        back_projected = (given.flatten(1) @ matrix @ matrix.T).view_as(given)
         return ((back_projected - _RANGE[0]) / (_RANGE[1] - _RANGE[0])).clamp(0, 1)
 
-    def work() -> Generator[float, None, ReconstructionResult]:
-        reconstructor = yield from within(_train_reconstructor(measure(images), images, draws), 0, 0.1)
-        task = Task(
-            BlackBox(reconstructor, settings.query_budget), reconstructor, lambda answers: answers, _squared_error, 1024
-        )
-        trainer = DefenceTrainer(task, measure(images), settings)
-        yield from within(trainer.run(), 0.1, 0.6)
-        defence = trainer.defence.eval().requires_grad_(False)
+    def smoothed(network: nn.Module) -> Callable[[Tensor], Tensor]:
+        def forward(given: Tensor) -> Tensor:
+            noise = settings.sigma * torch.randn(_PASSES, *given.shape, generator=draws).to(given.device)
+            return network((given + noise).flatten(0, 1)).unflatten(0, (_PASSES, -1)).mean(0)
 
-        def smoothed(network: nn.Module) -> Callable[[Tensor], Tensor]:
-            def forward(given: Tensor) -> Tensor:
-                noise = settings.sigma * torch.randn(_PASSES, *given.shape, generator=draws).to(given.device)
-                return network((given + noise).flatten(0, 1)).unflatten(0, (_PASSES, -1)).mean(0)
+        return forward
 
-            return forward
-
-        outputs: list[Tensor] = []
-        systems = [reconstructor.forward, smoothed(reconstructor), smoothed(nn.Sequential(defence, reconstructor))]
-        for place, system in enumerate(systems):
-            trial = _clean_and_attacked(system, measure(originals), originals, settings.eps, draws)
-            outputs.append((yield from within(trial, 0.7 + 0.1 * place, 0.1)))
-        found = torch.stack(outputs)
-        return ReconstructionResult(
-            settings=asdict(settings),
-            variant=settings.variant,
-            queries=task.box.queries,
-            errors=(found - originals).square().flatten(3).mean(3).sqrt().cpu(),
-            originals=originals[:_SHOWN].cpu(),
-            examples=found[:, :, :_SHOWN].cpu(),
-        )
-
-    return (yield from reported(work()))
+    reconstructor = yield from stage(_train_reconstructor(measure(clean), clean, draws), 0, 0.1)
+    box = BlackBox(reconstructor, settings.query_budget)
+    task = Task(box, reconstructor, lambda answers: answers, _squared_error, 1024)
+    trainer = DefenceTrainer(task, measure(clean), settings)
+    yield from stage(trainer.run(), 0.1, 0.6)
+    defended = nn.Sequential(trainer.defence.eval().requires_grad_(False), reconstructor)
+    outputs: list[Tensor] = []
+    for place, system in enumerate([reconstructor.forward, smoothed(reconstructor), smoothed(defended)]):
+        trial = _clean_and_attacked(system, measure(originals), originals, settings.eps, draws)
+        outputs.append((yield from stage(trial, 0.7 + 0.1 * place, 0.1)))
+    found = torch.stack(outputs)
+    return ReconstructionResult(
+        settings=settings.as_dict(),
+        variant=settings.variant,
+        queries=box.queries,
+        errors=(found - originals).square().flatten(3).mean(3).sqrt().cpu(),
+        originals=originals[:_SHOWN].cpu(),
+        examples=found[:, :, :_SHOWN].cpu(),
+    )
 
 
 def _squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
     return (outputs - targets).square().flatten(1).sum(1)
 
 
-def _train_reconstructor(measured: Tensor, images: Tensor, draws: torch.Generator) -> Generator[float, None, nn.Module]:
+def _train_reconstructor(measured: Tensor, images: Tensor, draws: torch.Generator) -> Run[nn.Module]:
     pixels = images[0].numel()
     with global_draws(draws):
         hidden = nn.Flatten(), nn.BatchNorm1d(pixels), nn.Linear(pixels, 256), nn.ReLU(), nn.Linear(256, pixels)
@@ -136,27 +120,22 @@ def _train_reconstructor(measured: Tensor, images: Tensor, draws: torch.Generato
             optimiser.step(
                 F.binary_cross_entropy(network(measured[rows]), images[rows]), update, _RECONSTRUCTOR_UPDATES
             )
-        yield update / _RECONSTRUCTOR_UPDATES
+        yield Progress(update, _RECONSTRUCTOR_UPDATES)
     return network.eval().requires_grad_(False)
 
 
 def _clean_and_attacked(
     system: Callable[[Tensor], Tensor], measured: Tensor, originals: Tensor, eps: float, draws: torch.Generator
-) -> Generator[float, None, Tensor]:
+) -> Run[Tensor]:
     """(2, N, C, H, W). The attack has gradients through everything, the noise included."""
-    ball = Ball("l2", eps)
-    parts: list[Tensor] = []
-    chunks = list(zip(measured.split(_CHUNK), originals.split(_CHUNK), strict=True))
-    for given, wanted in chunks:
-
-        def objective(position: Position, wanted: Tensor = wanted) -> Tensor:
+    threat, parts = L2(eps), list[Tensor]()
+    for given, wanted in zip(measured.split(_CHUNK), originals.split(_CHUNK), strict=True):
+        x = threat.sample(given, [draws] * len(given))
+        for _ in range(_ATTACK_STEPS):
             with torch.enable_grad():
-                points = position.points.detach().requires_grad_()
-                return input_gradient(-_squared_error(system(points), wanted), points)
-
-        position = Position.of_all(ball.sample(given, [draws] * len(given)))
-        for position in descend(objective, ball, given, position, steps=_ATTACK_STEPS, rule=fixed_steps(eps / 4)):  # noqa: B007, B020 (the last position is the result)
-            yield len(parts) / len(chunks)
+                gradient = input_gradient(-_squared_error(system(x.requires_grad_()), wanted), x)
+            x = threat.project(given, threat.step(x.detach(), gradient, eps / 4))
+            yield Progress(_CHUNK * len(parts), len(measured))
         with torch.no_grad():
-            parts.append(torch.stack([system(given), system(position.points)]))
+            parts.append(torch.stack([system(given), system(x)]))
     return torch.cat(parts, dim=1)

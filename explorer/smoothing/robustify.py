@@ -1,6 +1,7 @@
 """`robustify`: denoised smoothing for a classifier that can only be queried (Zhang et al., 2022)."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -10,17 +11,18 @@ from torch.nn import functional as F
 
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
-from explorer.core.journal import journalling
-from explorer.core.progress import Run, finish, reported
+from explorer.core.progress import Run
 from explorer.core.result import Result
 from explorer.core.scores import as_logits
-from explorer.core.storage import PathLike
+from explorer.core.storage import prefixed, under
 from explorer.core.traits import are_probabilities
-from explorer.data.load import is_in_memory, load_for_fitting
+from explorer.data.load import ImageSource, is_in_memory, load_for_fitting
 from explorer.models.checkpoints import DEFENCE_KIND, WEIGHTS, restore_defence
+from explorer.models.load import ModelSource
 from explorer.smoothing.black_box import BlackBox, as_classifier, is_model
-from explorer.smoothing.denoising import DefenceTrainer, Task
+from explorer.smoothing.denoising import DefenceTrainer
 from explorer.smoothing.settings import RobustifySettings
+from explorer.smoothing.zo_ae_ds import Task
 
 _QUERIES_AT_ONCE = 512
 
@@ -42,7 +44,7 @@ class RobustifyResult(Result):
 
     def defend(self, black_box: Any) -> Classifier:
         """The black box, or another like it, behind this defence."""
-        return restore_defence(self._stored_fields(), as_classifier(black_box))
+        return restore_defence(self.stored_fields(), as_classifier(black_box))
 
     def summary(self) -> list[str]:
         return [
@@ -53,50 +55,38 @@ class RobustifyResult(Result):
     def _columns(self) -> dict[str, Any]:
         return {name: [epoch[name] for epoch in self.history] for name in self.history[0]}
 
-    def _stored_fields(self) -> dict[str, Any]:
-        plain = {name: value for name, value in super()._stored_fields().items() if name not in ("model", "weights")}
-        return plain | {WEIGHTS + name: each for name, each in self.weights.items()}
+    def stored_fields(self) -> dict[str, Any]:
+        plain = {name: value for name, value in super().stored_fields().items() if name not in ("model", "weights")}
+        return plain | prefixed(WEIGHTS, self.weights)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        weights = {name.removeprefix(WEIGHTS): each for name, each in stored.items() if name.startswith(WEIGHTS)}
-        return cls(
-            model=None, weights=weights, **{name: stored[name] for name in stored if not name.startswith(WEIGHTS)}
-        )
-
-
-def robustify(
-    black_box: Any, images: Any, *, device: str | None = None, checkpoint: PathLike | None = None, **options: Any
-) -> RobustifyResult:
-    """Train a denoiser to stand in front of a classifier, so that `certify` can smooth the two together.
-
-    Args:
-        black_box: A model, or any function from a batch of NCHW pixels to scores, in NumPy or PyTorch.
-        images: Clean images; labels are not needed. Of a source with splits, the train split.
-        checkpoint: A folder that keeps the run after each epoch. The same call goes on from it.
-        options: The fields of `RobustifySettings`, such as `sigma`, `estimator`, `query_budget` and `seed`.
-    """
-    with journalling(checkpoint, "robustify"):
-        return finish(run_robustify(black_box, images, RobustifySettings.of(**options), device), "Robustifying")
+        plain = {name: each for name, each in stored.items() if not name.startswith(WEIGHTS)}
+        return cls(model=None, weights=under(WEIGHTS, stored), **plain)
 
 
 def run_robustify(
-    source: Any, images: Any, settings: RobustifySettings, device: str | None = None
+    black_box: ModelSource | Callable[[Any], Any],
+    images: ImageSource,
+    settings: RobustifySettings,
+    *,
+    device: str | None = None,
 ) -> Run[RobustifyResult]:
-    model = as_classifier(source, device)
-    pixels = load_for_fitting(images, model if is_model(source) and not is_in_memory(images) else None).images.to(
-        model.device
-    )
+    """`certify` can then smooth the denoiser and the classifier together. The images need no labels."""
+    model = as_classifier(black_box, device)
+    fitted_to = model if is_model(black_box) and not is_in_memory(images) else None
+    pixels = load_for_fitting(images, fitted_to).images.to(model.device)
     identity = model.identity()
-    task = classification_task(model, pixels.shape[1:], settings.query_budget, has_gradients=is_model(source))
+    task = classification_task(model, pixels.shape[1:], settings.query_budget, has_gradients=is_model(black_box))
     trainer = DefenceTrainer(task, pixels, settings, identity)
-    yield from reported(trainer.run())
+    yield from trainer.run()
     result = RobustifyResult(
-        settings=asdict(settings),
+        settings=settings.as_dict(),
         model=None,
         model_name=model.name,
         model_hash=model.weights_hash(),
         model_identity=identity,
+        fast_path=model.runner(pixels.shape[1:]).path if is_model(black_box) else "plain: the model is a function",
         history=trainer.history,
         queries=task.box.queries,
         variant=settings.variant,

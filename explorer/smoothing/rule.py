@@ -1,24 +1,45 @@
-"""When to look at an image's votes, what they prove, and when to stop drawing."""
+"""When to look at an image's counts, what they prove, and when to stop drawing."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from explorer.smoothing.bounds import anytime_bound, clopper_pearson, radius
+from scipy.special import betaln, xlog1py, xlogy
+
+from explorer.smoothing.cohen import lower_confidence_bound, radius
 
 # The share of alpha that a sequential run keeps for one last Clopper-Pearson bound, at n.
 LAST_LOOK_SHARE = 0.5
 _GROWTH, _FIRST_LOOK = 1.15, 50
-# Giving up can lose a certificate but never make a false one, so it needs no share of alpha.
-_DESPAIR = 0.005
+# Stopping for futility can lose a certificate but never make a false one, so this is no part of alpha.
+_FUTILITY_ALPHA = 0.005
+
+
+def anytime_bound(k: int, n: int, alpha: float) -> float:
+    """A lower confidence bound that holds at all n at once, so sampling may stop whenever it likes.
+
+    It is the probability at which a gambler with Jeffreys' prior would have multiplied their wealth by
+    1 / alpha, which Ville's inequality makes that unlikely (Voráček, 2024).
+    """
+    from scipy.optimize import brentq
+
+    log_forecast = betaln(k + 0.5, n - k + 0.5) - math.log(math.pi)
+
+    def excess(p: float) -> float:
+        return log_forecast - xlogy(k, p) - xlog1py(n - k, -p) + math.log(alpha)
+
+    least = 1e-9
+    if k == 0 or excess(least) <= 0:
+        return 0.0
+    return float(brentq(excess, least, k / n, xtol=1e-12)) - 1e-11
 
 
 @dataclass(frozen=True)
 class Rule:
     """With no `radii`, Cohen's fixed n. With them, sampling stops once each is certified or out of reach.
 
-    Every radius follows from one lower bound on the vote share, so alpha covers all radii and looks together.
+    Every radius follows from one `p_lower`, so alpha covers all radii and looks together.
     """
 
     sigma: float
@@ -31,31 +52,31 @@ class Rule:
 
     @cached_property
     def looks(self) -> list[int]:
-        """The numbers of draws at which the votes are looked at."""
+        """The numbers of draws at which the counts are looked at."""
         looks, wanted = [], float(_FIRST_LOOK)
         while self.radii is not None and (draws := self.block * math.ceil(wanted / self.block)) < self.n:
             looks.append(draws)
             wanted = max(_GROWTH * draws, draws + _FIRST_LOOK)
         return [*looks, self.n]
 
-    def bound(self, votes: int, draws: int) -> float:
-        """A lower bound on the vote share. The largest over the looks so far holds too."""
+    def bound(self, n_a: int, draws: int) -> float:
+        """`p_lower` at one look. The largest over the looks so far holds too."""
         if self.radii is None:
-            return clopper_pearson(votes, draws, self.alpha)
-        anytime = anytime_bound(votes, draws, self.alpha * (1 - self.last_look_share))
+            return lower_confidence_bound(n_a, draws, self.alpha)
+        anytime = anytime_bound(n_a, draws, self.alpha * (1 - self.last_look_share))
         if draws < self.n or not self.last_look_share:
             return anytime
-        return max(anytime, clopper_pearson(votes, draws, self.alpha * self.last_look_share))
+        return max(anytime, lower_confidence_bound(n_a, draws, self.alpha * self.last_look_share))
 
-    def is_settled(self, share: float, votes: int, draws: int) -> bool:
+    def is_settled(self, p_lower: float, n_a: int, draws: int) -> bool:
         if self.radii is None or draws == self.n:
             return draws == self.n
-        optimistic = 1 - clopper_pearson(draws - votes, draws, _DESPAIR)
-        hoped = clopper_pearson(math.ceil(optimistic * self.n), self.n, self.alpha * self.last_look_share)
-        return all(self._proves(share, r) or not self._proves(hoped, r) for r in self.radii)
+        p_upper = 1 - lower_confidence_bound(draws - n_a, draws, _FUTILITY_ALPHA)
+        at_best = lower_confidence_bound(math.ceil(p_upper * self.n), self.n, self.alpha * self.last_look_share)
+        return all(self._proves(p_lower, r) or not self._proves(at_best, r) for r in self.radii)
 
-    def _proves(self, share: float, r: float) -> bool:
-        return share > 0.5 and radius(share, self.sigma) >= r
+    def _proves(self, p_lower: float, r: float) -> bool:
+        return p_lower > 0.5 and radius(p_lower, self.sigma) >= r
 
     @property
     def ceiling(self) -> float:

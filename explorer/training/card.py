@@ -7,8 +7,8 @@ from explorer.core.rates import Rate
 
 
 def validation_count(card: dict[str, Any]) -> int:
-    share = card.get("validation", 0)
-    return math.ceil(round(card.get("training_images", 0) * share / (1 - share), 6))
+    fraction = card.get("validation", 0)
+    return math.ceil(round(card.get("training_images", 0) * fraction / (1 - fraction), 6))
 
 
 def describe_card(card: dict[str, Any]) -> list[str]:

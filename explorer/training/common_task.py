@@ -6,9 +6,9 @@ from typing import Any
 
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
-from explorer.data.inputs import Inputs, open_inputs
 from explorer.data.labels import find_class, match_classes
 from explorer.data.load import is_in_memory, load_images
+from explorer.run.inputs import Inputs, open_inputs
 
 
 def reader_for(models: Sequence[Classifier]) -> Classifier:

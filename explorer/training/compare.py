@@ -1,76 +1,75 @@
 """`compare_defences`: the same images and attacks, weak and strong, for several models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from explorer.attacks.attack import run_attack
-from explorer.attacks.effort import effort_to_break
-from explorer.attacks.evaluate import oracle_for, run_evaluation
+from explorer.attacks.attack import Attacks, named_attacks, run_attack
+from explorer.attacks.evaluate import run_evaluation
 from explorer.attacks.landscape import run_landscape
 from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import AttackSettings, EvaluateSettings, LandscapeSettings
-from explorer.core.ball import Ball
+from explorer.attacks.steps_to_break import steps_to_break
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
-from explorer.core.progress import Progress, Run, finish, stage
-from explorer.data.inputs import Inputs
+from explorer.core.progress import Progress, Run, stage
+from explorer.data.load import ImageSource
 from explorer.models.load import ModelSource, load_model
+from explorer.run.inputs import Inputs
 from explorer.training.common_task import open_for_all
-from explorer.training.comparison import DefenceComparison
+from explorer.training.comparison import RESERVED_COLUMNS, DefenceComparison
 from explorer.training.settings import CompareSettings
 
 Models = Sequence[ModelSource] | Mapping[str, ModelSource]
 _PLOTTED_IMAGES = 100
 
 
-def compare_defences(
-    models: Models, images: Any, *, surrogate: ModelSource | None = None, **options: Any
-) -> DefenceComparison:
-    """Accuracy when clean, and under weak PGD, targeted PGD, a transferred attack and `evaluate`.
-
-    Args:
-        models: A list, or a dictionary that names them. They must share their image size and their classes,
-            which they may name in different orders. One without names takes the labels of those that have them.
-        surrogate: Where transferred attacks are made. By default the first model, and for that one the second.
-        options: The fields of `CompareSettings`, such as `eps` and `norm`.
-    """
-    return finish(run_comparison(models, images, CompareSettings.of(**options), surrogate), "Comparing")
-
-
 def run_comparison(
-    sources: Models, images: Any, settings: CompareSettings, surrogate: ModelSource | None = None
+    models: Models,
+    images: ImageSource,
+    settings: CompareSettings,
+    *,
+    attacks: Attacks = (),
+    surrogate: ModelSource | None = None,
 ) -> Run[DefenceComparison]:
-    models = _named(sources)
-    given = None if surrogate is None else load_model(surrogate)
-    subjects, stand_in = open_for_all(models, images, given)
+    """The models must share their image size and their classes, which they may name in different orders."""
+    classifiers = _named(models)
+    chosen = named_attacks(attacks, eps=settings.eps, norm=settings.norm, seed=settings.seed)
+    if taken := [each.title for each in chosen if each.title in RESERVED_COLUMNS]:
+        raise InputError(f"The table has a column {taken[0]!r} of its own. Give that attack another name.")
+    subjects, stand_in = open_for_all(classifiers, images, None if surrogate is None else load_model(surrogate))
     first = subjects[0]
-    settings = settings.for_images(first.runner.shape[0])
+    settings = settings.but(channels=first.runner.shape[0])
     rows: list[dict[str, Any]] = []
 
     def so_far(count: int) -> DefenceComparison:
         columns = {name: [row[name] for row in rows[:count]] for name in rows[0]}
         warnings = [f"{row['models']}: {each}" for row in rows[:count] for each in row["warnings"]]
-        named = next((row for row, model in zip(rows[:count], models, strict=False) if model.given_classes), rows[0])
+        named = next(
+            (row for row, model in zip(rows[:count], classifiers, strict=False) if model.given_classes), rows[0]
+        )
         return DefenceComparison(
-            settings=asdict(settings),
+            settings=settings.as_dict(),
             labelled=first.images.labels is not None and not first.images.labels_predicted,
             **{name: torch.stack(each) if isinstance(each[0], Tensor) else each for name, each in columns.items()}  # type: ignore[arg-type]
-            | {"warnings": warnings, "landscape_label": named["landscape_label"]},
+            | {"warnings": warnings, "landscape_label": named["landscape_label"]}
+            | {"fast_path": "; ".join(dict.fromkeys(columns["fast_path"]))},
+            attack_names=[each.title for each in chosen],
         )
 
     transferred: dict[int, AttackResult] = {}
     for place, inputs in enumerate(subjects):
-        step = partial(stage, total=len(subjects), so_far=partial(so_far, place) if place else None)
-        source = stand_in or next((each for each in subjects if each is not inputs), None)
+        start, width, earlier = place / len(subjects), 1 / len(subjects), partial(so_far, place) if place else None
+        source = stand_in or next((each for each in subjects if each is not inputs and not chosen), None)
         if source is not None and id(source) not in transferred:
             strong = AttackSettings(eps=settings.eps, norm=settings.norm, seed=settings.seed)
-            transferred[id(source)] = yield from step(run_attack(source.model, source.images, strong), place, 0.05)
-        rows.append((yield from step(_measure(inputs, settings, transferred.get(id(source))), place + 0.05, 0.95)))
+            run = run_attack(source.model, source.images, strong)
+            transferred[id(source)] = yield from stage(run, start, 0, earlier)
+        measuring = _measure(inputs, settings, chosen, transferred.get(id(source)))
+        rows.append((yield from stage(measuring, start, width, earlier)))
     return so_far(len(rows))
 
 
@@ -87,32 +86,23 @@ def _named(sources: Models) -> list[Classifier]:
     ]
 
 
-def _measure(inputs: Inputs, settings: CompareSettings, transferred: AttackResult | None) -> Run[dict[str, Any]]:
-    assert settings.eps is not None and settings.weak_steps is not None and settings.weak_step_size is not None
+def _measure(
+    inputs: Inputs, settings: CompareSettings, chosen: list[AttackSettings], transferred: AttackResult | None
+) -> Run[dict[str, Any]]:
     model, images, norm, seed = inputs.model, inputs.images, settings.norm, settings.seed
-    weak = partial(
-        AttackSettings,
-        eps=settings.eps,
-        norm=norm,
-        steps=settings.weak_steps,
-        step_size=settings.weak_step_size,
-        seed=seed,
-    )
-    work = partial(
-        effort_to_break,
-        oracle_for(inputs.runner),
-        ball=Ball(norm, settings.eps),
-        steps=max(settings.steps, settings.weak_steps),
-        step_size=settings.weak_step_size,
-        restarts=settings.restarts,
-        seed=seed,
-    )
-    effort = yield from stage(inputs.gather(work, settings, inputs.runner.chunk_size), 0, 0.4)
-    targeted = yield from stage(run_attack(model, images, weak(), "random"), 0.4, 0.1)
-    worst = yield from stage(
-        run_evaluation(model, images, settings.eps, EvaluateSettings(norm=norm, seed=seed)), 0.5, 0.45
-    )
-    plotted = yield from stage(run_attack(model, images[:_PLOTTED_IMAGES], weak()), 0.95, 0.03)
+    shared: dict[str, Any] = {"eps": settings.eps, "norm": norm, "step_size": settings.weak_step_size, "seed": seed}
+    weak = AttackSettings(steps=settings.weak_steps, **shared)
+    work = partial(steps_to_break, steps=max(settings.steps, settings.weak_steps), restarts=settings.restarts, **shared)
+    counted = yield from stage(inputs.gather(work, settings, inputs.runner.chunk_size), 0, 0.4)
+    targeted = yield from stage(run_attack(model, images, weak, target="random"), 0.4, 0.1)
+    evaluation = run_evaluation(model, images, EvaluateSettings(norm=norm, seed=seed), eps=settings.eps)
+    worst = yield from stage(evaluation, 0.5, 0.45)
+    survives_chosen, warnings = torch.zeros(len(chosen), len(images), dtype=torch.bool), list(worst.warnings)
+    for place, each in enumerate(chosen):
+        result = yield from stage(run_attack(model, images, each), 0.95, 0)
+        survives_chosen[place] = result.still_right
+        warnings += [f"{each.title}: {warning}" for warning in result.warnings if warning not in worst.warnings]
+    plotted = yield from stage(run_attack(model, images[:_PLOTTED_IMAGES], weak), 0.95, 0.03)
     landscape = yield from stage(run_landscape(model, plotted[0], LandscapeSettings(seed=seed)), 0.98, 0.02)
     survives_transfer = ~worst.already_wrong
     if transferred is not None:
@@ -122,9 +112,11 @@ def _measure(inputs: Inputs, settings: CompareSettings, transferred: AttackResul
         "models": model.name,
         "model_hashes": worst.model_hash,
         "surrogates": None if transferred is None else transferred.model_name,
-        "warnings": worst.warnings,
-        "first_step": effort["first_step"],
-        "first_restart": effort["first_restart"],
+        "warnings": warnings,
+        "fast_path": worst.fast_path,
+        "survives_attacks": survives_chosen,
+        "first_step": counted["first_step"],
+        "first_restart": counted["first_restart"],
         "survives_targeted": targeted.still_right,
         "survives_transfer": survives_transfer,
         "survives_evaluation": worst.still_right,

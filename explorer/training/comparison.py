@@ -1,16 +1,16 @@
 """What `compare_defences` and `sweep_pairing` return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
 
-from explorer.attacks.effort import NEVER
 from explorer.attacks.landscape import LandscapeResult
 from explorer.attacks.settings import LandscapeSettings
-from explorer.core.options import describe_budget, describe_distance
+from explorer.attacks.steps_to_break import NEVER
 from explorer.core.rates import Rate
 from explorer.core.result import Result
+from explorer.threats.norms import describe_budget, describe_distance
 
 CLEAN, WEAK, TARGETED, TRANSFER, WORST, TOGETHER = (
     "Clean",
@@ -20,6 +20,7 @@ CLEAN, WEAK, TARGETED, TRANSFER, WORST, TOGETHER = (
     "evaluate",
     "All together",
 )
+RESERVED_COLUMNS = (CLEAN, WORST, TOGETHER, "model", "n")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -46,6 +47,9 @@ class DefenceComparison(Result):
     landscape_margins: Tensor
     pairing_weights: list[float] | None = None
     """Set by `sweep_pairing`."""
+    attack_names: list[str] = field(default_factory=list)
+    survives_attacks: Tensor | None = None
+    """(models, attacks that the user chose, images)"""
 
     @property
     def image_count(self) -> int:
@@ -61,18 +65,15 @@ class DefenceComparison(Result):
         return f"{self.settings['weak_steps']} steps of {size}"
 
     def survivors(self) -> dict[str, Tensor]:
-        """(models, images) for each attack."""
-        found = {
-            CLEAN: self.first_step > 0,
-            WEAK: self.first_step > self.settings["weak_steps"],
-            TARGETED: self.survives_targeted,
-            **({TRANSFER: self.survives_transfer} if None not in self.surrogates else {}),
-            WORST: self.survives_evaluation,
-        }
-        together = (self.first_step == NEVER) & (self.first_restart == NEVER)
-        for each in found.values():
+        """(models, images) for each column. All together counts every attack that was run, shown or not."""
+        usual = {WEAK: self.first_step > self.settings["weak_steps"], TARGETED: self.survives_targeted}
+        transfer = {} if None in self.surrogates else {TRANSFER: self.survives_transfer}
+        chosen = () if self.survives_attacks is None else self.survives_attacks.unbind(1)
+        shown = (dict(zip(self.attack_names, chosen, strict=True)) or usual) | transfer
+        together = (self.first_step == NEVER) & (self.first_restart == NEVER) & self.survives_evaluation
+        for each in (*usual.values(), *chosen, *transfer.values()):
             together &= each
-        return found | {TOGETHER: together}
+        return {CLEAN: self.first_step > 0, **shown, WORST: self.survives_evaluation, TOGETHER: together}
 
     def rates(self) -> dict[str, list[Rate]]:
         return {attack: [Rate.of(row) for row in rows] for attack, rows in self.survivors().items()}
@@ -82,7 +83,7 @@ class DefenceComparison(Result):
         """The loss around the first image, with a row for each model."""
         first = self.first_step.new_zeros(len(self.models))
         return LandscapeResult(
-            settings=vars(LandscapeSettings(points=self.landscape_losses.shape[1])),
+            settings=LandscapeSettings(points=self.landscape_losses.shape[1]).as_dict(),
             names=self.models,
             classes=[self.landscape_label],
             labels=first,
@@ -101,7 +102,7 @@ class DefenceComparison(Result):
         ]
         return [
             f"{'Accuracy' if self.labelled else 'Agreement'} at {self.budget}, n = {self.image_count:,}, "
-            f"with 95% intervals. Weak PGD is {self.weak_attack}",
+            "with 95% intervals" + ("" if self.attack_names else f". Weak PGD is {self.weak_attack}"),
             *lines,
         ]
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 _PEAK_RATES = {"sgd": 0.2, "adamw": 0.002, "muon": 0.02}
-# Beside Muon, AdamW takes the weights that are not hidden matrices, at this share of the rate.
-_ADAMW_SHARE = 0.25
+# Beside Muon, AdamW takes the weights that are not hidden matrices, at this fraction of the rate.
+_ADAMW_FRACTION = 0.25
 _WARM_UP = 0.2
 
 
@@ -31,7 +31,7 @@ class Optimiser:
             torch.optim.SGD(groups, rate, momentum=0.9, weight_decay=5e-4, nesterov=True)
             if name == "sgd"
             else torch.optim.AdamW(
-                groups, rate * (_ADAMW_SHARE if name == "muon" else 1), (0.9, 0.99), weight_decay=0.05
+                groups, rate * (_ADAMW_FRACTION if name == "muon" else 1), (0.9, 0.99), weight_decay=0.05
             )
         ]
         if self.matrices:
@@ -47,10 +47,10 @@ class Optimiser:
             self.scaler.unscale_(part)
         # A short run warms up in a few steps, and would diverge without the clip.
         nn.utils.clip_grad_norm_(self.weights, 2.0)
-        share = min((step + 1) / (_WARM_UP * total), (total - step) / ((1 - _WARM_UP) * total), 1)
+        fraction = min((step + 1) / (_WARM_UP * total), (total - step) / ((1 - _WARM_UP) * total), 1)
         for part in self.parts:
             for group in part.param_groups:
-                group["lr"] = part.defaults["lr"] * share
+                group["lr"] = part.defaults["lr"] * fraction
             self.scaler.step(part)
         self.scaler.update()
 

@@ -10,6 +10,7 @@ from explorer.core.device import choose_device
 from explorer.core.draws import global_state_kept
 from explorer.core.rates import Rate
 from explorer.core.result import Result
+from explorer.core.storage import prefixed, under
 from explorer.models.checkpoints import WEIGHTS, model_within, restore
 
 _MOMENTA = "momenta."
@@ -27,7 +28,7 @@ class TrainingResult(Result):
     kept_epoch: int
     finished: bool = True
     start_hash: str = ""
-    """Of the images and the first weights, so that only the same run resumes from this one."""
+    """Of the images and the first weights."""
     momenta: dict[str, Tensor] = field(default_factory=dict)
     """The optimiser's state, while the run is unfinished."""
 
@@ -51,12 +52,11 @@ class TrainingResult(Result):
     def _columns(self) -> dict[str, Any]:
         return {name: [epoch[name] for epoch in self.history] for name in self.history[0]}
 
-    def _stored_fields(self) -> dict[str, Any]:
+    def stored_fields(self) -> dict[str, Any]:
         description, tensors = self._stored_model()
-        weights = {WEIGHTS + name: tensor for name, tensor in tensors.items()}
-        stored = super()._stored_fields()
-        momenta = {_MOMENTA + name: tensor for name, tensor in stored.pop("momenta").items()}
-        return {**stored, "model": description, **weights, **momenta}
+        stored = super().stored_fields()
+        momenta = prefixed(_MOMENTA, stored.pop("momenta"))
+        return stored | {"model": description} | prefixed(WEIGHTS, tensors) | momenta
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
@@ -64,8 +64,7 @@ class TrainingResult(Result):
         with global_state_kept():
             model = restore(description, tensors, choose_device()) if description["blueprint"] else None
         plain = {name: value for name, value in stored.items() if not name.startswith((WEIGHTS, _MOMENTA))}
-        plain["model"] = model
-        plain["momenta"] = {name.removeprefix(_MOMENTA): stored[name] for name in stored if name.startswith(_MOMENTA)}
+        plain |= {"model": model, "momenta": under(_MOMENTA, stored)}
         result = cls(**plain)
         result._model_as_stored = description, tensors
         return result

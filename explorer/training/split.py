@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from explorer.core.errors import InputError
 from explorer.data.image_set import ImageSet
@@ -30,6 +31,11 @@ def without(images: ImageSet, excluded: Any) -> ImageSet:
     return images[torch.tensor([key not in known for key in keys(images)])]
 
 
+def labels_of(images: ImageSet) -> Tensor:
+    if images.labels is None:
+        raise InputError("Training needs images with labels.")
+    return images.labels
+
+
 def class_count_of(images: ImageSet) -> int:
-    assert images.labels is not None
-    return len(images.classes) if images.classes else max(int(images.labels.max()) + 1, 2)
+    return len(images.classes) if images.classes else max(int(labels_of(images).max()) + 1, 2)

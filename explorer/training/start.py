@@ -18,7 +18,7 @@ from explorer.models.cells import checked_design
 from explorer.models.load import ModelSource, load_model
 from explorer.models.networks import build_network
 from explorer.training.settings import ARCHITECTURES
-from explorer.training.split import class_count_of
+from explorer.training.split import class_count_of, labels_of
 
 Architecture = ModelSource | Mapping[str, Any]
 
@@ -71,8 +71,7 @@ def untrained_model(architecture: Architecture, images: ImageSet, width: int | N
 
 
 def _copy_of(model: Classifier, images: ImageSet) -> Classifier:
-    assert images.labels is not None
     outputs = model.runner(images.images.shape[1:]).class_count
-    if images.labels.max() >= outputs:
-        raise InputError(f"The labels go up to {int(images.labels.max())}, but the model has {outputs} classes.")
+    if (largest := int(labels_of(images).max())) >= outputs:
+        raise InputError(f"The labels go up to {largest}, but the model has {outputs} classes.")
     return model.but(network=private_copy(model.network), head=None)

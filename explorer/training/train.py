@@ -4,7 +4,7 @@ import copy
 import math
 import os
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,13 +14,13 @@ from explorer.core.classifier import Classifier
 from explorer.core.draws import global_draws, stream
 from explorer.core.errors import InputError
 from explorer.core.pipeline import private_copy
-from explorer.core.progress import Progress, Run, finish
-from explorer.core.resume import checkpointed, is_same_run
-from explorer.core.storage import PathLike
+from explorer.core.progress import Progress, Run, stage
+from explorer.data.load import ImageSource
+from explorer.run.checkpoint import Slot
 from explorer.training.learner import Learner
 from explorer.training.optimiser import restore_momenta, stored_momenta
 from explorer.training.result import TrainingResult
-from explorer.training.settings import ARCHITECTURES, TrainSettings
+from explorer.training.settings import TrainSettings
 from explorer.training.split import split_off_validation, without
 from explorer.training.start import Architecture, images_to_learn, untrained_model
 
@@ -28,56 +28,26 @@ from explorer.training.start import Architecture, images_to_learn, untrained_mod
 _COLLAPSE = 0.2
 
 
-def train(
-    images: Any,
-    method: str = TrainSettings.method,
-    *,
-    architecture: Architecture = ARCHITECTURES[0],
-    epochs: int = TrainSettings.epochs,
-    seed: int = TrainSettings.seed,
-    device: str | None = None,
-    exclude: Any = None,
-    checkpoint: PathLike | None = None,
-    **options: Any,
-) -> TrainingResult:
-    """Train a classifier.
-
-    Args:
-        images: Labelled images, as for `load_images`. Of a source with splits, the train split.
-        method: "standard", "gaussian", "fast", "pgd", "trades", "mixed-pgd", "alp", "clp" or "logit-squeezing".
-        architecture: "small-resnet", "small-vit", "small-cnn"; a search's `design`, or its JSON file; or any
-            model, of which a copy is trained.
-        exclude: Images to keep out of the run, such as a test set that overlaps `images`.
-        checkpoint: A file that is written after every epoch. The same call goes on from it.
-        options: The other fields of `TrainSettings`, such as `eps`, `pairing_weight` and `sigma`.
-    """
-    settings = TrainSettings.of(method=method, epochs=epochs, seed=seed, **options)
-    start = partial(run_training, images, settings, architecture, device, exclude)
-    return finish(checkpointed(start, TrainingResult, checkpoint), "Training")
-
-
 def run_training(
-    source: Any,
+    images: ImageSource,
     settings: TrainSettings,
-    architecture: Architecture,
+    *,
+    architecture: Architecture = "small-resnet",
     device: str | None = None,
-    exclude: Any = None,
-    earlier: TrainingResult | None = None,
+    exclude: ImageSource | None = None,
 ) -> Run[TrainingResult]:
-    images, given = images_to_learn(source, architecture, device)
+    data = str(images) if isinstance(images, str | os.PathLike) else None
+    images, given = images_to_learn(images, architecture, device)
     identity = "" if given is None else given.identity()
     images = images if exclude is None else without(images, exclude)
-    settings = settings.for_images(images.images.shape[1])
+    settings = settings.but(channels=images.images.shape[1])
     draws = stream(settings.seed, "training")
     training, validation = split_off_validation(images, math.ceil(settings.validation * len(images)), draws)
     with global_draws(draws):
         model = untrained_model(given or architecture, training, settings.width, device)
-    about = {
-        "data": str(source) if isinstance(source, str | os.PathLike) else None,
-        "training_images": len(training),
-    }
+    about = {"data": data, "training_images": len(training)}
     latest = TrainingResult(
-        settings=asdict(settings),
+        settings=settings.as_dict(),
         model=None,
         model_name=model.name,
         model_identity=identity,
@@ -88,33 +58,31 @@ def run_training(
         start_hash=images.content_hash() + model.weights_hash(),
         finished=False,
     )
+    slot = Slot(lambda: (identity, settings, latest.start_hash, model.blueprint))
     learner = Learner(model, training, settings)
-    if earlier and is_same_run(earlier, latest.settings, identity, same_inputs=earlier.start_hash == latest.start_hash):
+    if slot.earlier:
+        earlier = TrainingResult.from_stored(slot.earlier)
         model.network.load_state_dict(earlier.network_weights())
         restore_momenta(learner.optimiser.parts, earlier.momenta)
         latest = _with_model(earlier, model, about)
-
-    def progress(done: float, *, is_milestone: bool = False) -> Progress[TrainingResult]:
-        return Progress(done, settings.epochs, partial(copy.copy, latest) if latest.history else None, is_milestone)
-
     while not latest.finished:
-        epoch, started, losses = latest.kept_epoch + 1, time.perf_counter(), []
-        for loss in learner.epoch(epoch):
-            losses.append(loss)
-            yield progress(epoch - 1 + len(losses) / learner.steps_per_epoch)
-        mean_loss = float(torch.stack(losses).mean())
+        epoch, started = latest.kept_epoch + 1, time.perf_counter()
+        so_far = partial(copy.copy, latest) if latest.history else None
+        mean_loss = yield from stage(learner.epoch(epoch), (epoch - 1) / settings.epochs, 1 / settings.epochs, so_far)
         if not math.isfinite(mean_loss):
             raise InputError(f"Training diverged in epoch {epoch}. Try a lower learning_rate.")
-        accuracies = yield from learner.validate(validation, progress(epoch))
+        accuracies = yield from stage(learner.validate(validation), epoch / settings.epochs, 0, so_far)
         record = {"epoch": epoch, "loss": mean_loss, **accuracies, "seconds": time.perf_counter() - started}
         latest = replace(latest, history=[*latest.history, record])
         if settings.attack_steps == 1 and _has_collapsed(latest):
             warning = f"Accuracy under PGD collapsed in epoch {epoch}, so the epoch before is kept."
-            return replace(latest, warnings=[*latest.warnings, warning], finished=True, momenta={})
-        finished = epoch == settings.epochs
-        momenta = {} if finished else stored_momenta(learner.optimiser.parts)
-        latest = _with_model(replace(latest, kept_epoch=epoch, finished=finished, momenta=momenta), model, about)
-        yield progress(epoch, is_milestone=not finished)
+            latest = replace(latest, warnings=[*latest.warnings, warning], finished=True, momenta={})
+        else:
+            finished = epoch == settings.epochs
+            momenta = {} if finished else stored_momenta(learner.optimiser.parts)
+            latest = _with_model(replace(latest, kept_epoch=epoch, finished=finished, momenta=momenta), model, about)
+        slot.keep(latest.stored_fields)
+        yield Progress(epoch, settings.epochs, partial(copy.copy, latest))
     return latest
 
 

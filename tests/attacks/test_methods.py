@@ -4,13 +4,17 @@ import pytest
 import torch
 
 import explorer as ex
-from explorer.attacks.attempt import Attempt
+from explorer.attacks.apgd import apgd, checkpoints
+from explorer.attacks.boundary_walk import walk_in
+from explorer.attacks.fab import fab
+from explorer.attacks.fmn import fmn
 from explorer.attacks.goal import Goal
-from explorer.attacks.gradient import AutoSteps, checkpoints
-from explorer.attacks.smallest import ShrinkingBall
-from explorer.attacks.square import square_search
-from explorer.core.ball import Ball
-from explorer.core.descent import Position, fixed_steps
+from explorer.attacks.losses import dlr
+from explorer.attacks.pgd import annealed_pgd, pgd
+from explorer.attacks.square import square
+from explorer.attacks.state import AttackState, Batch
+from explorer.threats.norms import ball
+from itertools import islice
 from tests.known import Wrapped, boundary_distance, linear, pixels, small_cnn
 
 NORMS = pytest.mark.parametrize(("norm", "eps"), [("linf", 0.01), ("l2", 0.1)])
@@ -36,14 +40,14 @@ def test_apgd_settles_on_an_interior_optimum_that_fixed_steps_overshoot():
         return torch.stack([1 + depth, 0 * depth], dim=1)
 
     model = Wrapped(torch.nn.Identity(), after=bowl)
-    apgd, pgd = (ex.attack(model, pixels(1), each, eps=0.1, steps=100).images - peak for each in ("apgd", "pgd"))
-    assert apgd.abs().mean() < 0.003 < pgd.abs().mean()
+    settled, fixed = (ex.attack(model, pixels(1), each, eps=0.1, steps=100).images - peak for each in ("apgd", "pgd"))
+    assert settled.abs().mean() < 0.003 < fixed.abs().mean()
 
 
 def test_dlr_by_hand_and_at_any_scale():
     logits, label = torch.tensor([[5.0, 3.0, 1.0, 0.0]]), torch.tensor([0])
-    assert Goal(label, loss_name="dlr").loss(1000 * logits).item() == pytest.approx(2 / 4)
-    assert Goal(label, aims=torch.tensor([2]), loss_name="dlr").loss(logits).item() == pytest.approx(4 / 4.5)
+    assert dlr(1000 * logits, Goal(label)).item() == pytest.approx(2 / 4)
+    assert dlr(logits, Goal(label, aims=torch.tensor([2]))).item() == pytest.approx(4 / 4.5)
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])
@@ -142,9 +146,26 @@ def test_step_loops_never_ask_the_device_for_a_value(norm):
             return self.logits(points), points.clone()
 
     images = pixels().to("meta")
-    goal = Goal(torch.zeros(6, dtype=torch.long, device="meta"), loss_name="dlr")
-    attempt = Attempt(Oracle(), images, Oracle().logits(images), goal, Ball(norm, 0.1), 0, stop_early=False)
-    for rule in (fixed_steps(0.01), AutoSteps(attempt, 10), ShrinkingBall(attempt, 10)):
-        assert len(list(attempt.follow(Position.of_all(images), 10, rule))) == 10
-    attempt.unfinished, attempt.streams = lambda: Position.of_all(images).rows, lambda *_: [torch.Generator()] * 6
-    assert len(list(square_search(attempt, 10, "test"))) == 10
+    goal = Goal(torch.zeros(6, dtype=torch.long, device="meta"))
+    state = AttackState(Oracle(), images, Oracle().logits(images), goal, ball(norm, 0.1), 0, stop_early=False)
+    # The rows are on the host, as the streams of random numbers are.
+    batch = Batch(state, torch.arange(6))
+    batch.streams = lambda *_: [torch.Generator()] * 6
+    for attack in (
+        pgd(batch, 10, 0.01, dlr),
+        annealed_pgd(batch, images, 10, (1, 0.1), momentum=0.7),
+        apgd(batch, 10, dlr),
+        fmn(batch, images, 10),
+        fab(batch, images, 10),
+        walk_in(batch, images),
+        square(batch, 10),
+    ):
+        assert len(list(islice(attack, 10))) == 10
+
+
+def test_finished_images_leave_the_batch_with_their_values():
+    state = AttackState(None, pixels(3), torch.eye(3), Goal(torch.arange(3)), ball("l2", torch.arange(3.0)), 0, True)
+    batch, state.fooled[1] = state.unfinished(), True
+    (values,) = batch.drop_finished(torch.tensor([10, 11, 12]))
+    assert [each.tolist() for each in (values, batch.rows, batch.goal.labels, batch.threat.eps)] == [[10, 12], *[[0, 2]] * 3]
+    assert torch.equal(batch.clean, pixels(3)[[0, 2]])

@@ -7,8 +7,9 @@ from scipy.stats import binomtest
 import explorer as ex
 from explorer.attacks.settings import AttackSettings
 from explorer.core import storage
-from explorer.core.options import describe_budget
-from explorer.core.progress import Progress, finish
+from explorer.threats.norms import describe_budget
+from explorer.core.progress import Progress
+from explorer.run.finish import finish
 from explorer.core.rates import Rate
 
 

@@ -8,7 +8,7 @@ from torch import nn
 import explorer as ex
 from explorer.core.cpu_kernels import use_cpu_kernels
 from explorer.core.device import choose_device
-from explorer.core.tap import tapped
+from explorer.core.hooks import forward_hook
 from tests.known import Wrapped, linear, pixels, small_cnn
 
 SHAPE = (3, 8, 8)
@@ -125,7 +125,7 @@ def test_the_callers_autocast_is_ignored():
 
 def test_a_tap_acts_in_its_own_thread_only():
     layer = nn.Identity()
-    with tapped(layer, lambda _, output: output + 1), ThreadPoolExecutor() as pool:
+    with forward_hook(layer, lambda _, output: output + 1), ThreadPoolExecutor() as pool:
         assert (layer(0), pool.submit(layer, 0).result()) == (1, 0)
     assert layer(0) == 0
 

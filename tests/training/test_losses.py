@@ -9,7 +9,7 @@ import explorer as ex
 from explorer.training.inner_attack import Batch, perturb
 from explorer.training.losses import LOSSES
 from explorer.training.settings import TrainSettings
-from explorer.training.trainee import Trainee
+from explorer.training.network import TrainingNetwork
 from tests.known import linear, pixels
 
 EPS = 0.01
@@ -22,7 +22,7 @@ def batch(strength=1.0):
 
 def loss(network, method, **options):
     settings = TrainSettings(method=method, eps=EPS, **options).for_images(3)
-    trainee = Trainee(ex.load_model(network, device="cpu"), IMAGES.shape[1:], settings)
+    trainee = TrainingNetwork(ex.load_model(network, device="cpu"), IMAGES.shape[1:], settings)
     return LOSSES[method](trainee, batch(), settings)
 
 

@@ -97,7 +97,7 @@ class DetectorSection(RunSection):
 
 
 def _run(model: Classifier, images: ImageSet, others: ImageSet, options: dict[str, Any]) -> Run[DetectorComparison]:
-    result = yield from run_detector_comparison(model, images, others, DetectorTrialSettings.of(**options))
+    result = yield from run_detector_comparison(model, images, DetectorTrialSettings(**options), calibration=others)
     return replace(result, model_identity=model.identity())
 
 

@@ -22,5 +22,5 @@ class Mapping:
             self._show(preview)
             self.task.start(run_refinement(model, preview), self._show, on_partial=self._show)
 
-        previewing = run_effects(model, images, EffectSettings(exact=False, **options), explain)
+        previewing = run_effects(model, images, EffectSettings(exact=False, **options), explain=explain)
         self.task.start(previewing, refine, on_failure=lambda: self._show(None))

@@ -68,10 +68,12 @@ class WholeSetsSection(RunSection):
 
 
 def _run(subject: Subject, settings: AttackSettings, target: Any) -> Run[EffectComparison]:
-    attack = yield from stage(run_attack(subject.model, subject.images[:_LIVE_IMAGES], settings, target), 0, 0.1)
+    attack = yield from stage(run_attack(subject.model, subject.images[:_LIVE_IMAGES], settings, target=target), 0, 0.1)
     reversal = None
     if subject.model.head is not None:
         reversal = yield from stage(
             run_reversal(subject.model, attack, subject.reversal_settings(settings.norm)), 0.1, 0.1
         )
-    return (yield from stage(run_effect_comparison(subject.model, attack, reversal, RegionSettings()), 0.2, 0.8))
+    return (
+        yield from stage(run_effect_comparison(subject.model, attack, RegionSettings(), reversal=reversal), 0.2, 0.8)
+    )

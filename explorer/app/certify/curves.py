@@ -122,8 +122,8 @@ class CurvesSection(Page):
 
 
 def _sequentially(model: Classifier, images: ImageSet, settings: CertifySettings) -> Run[CertificationResult]:
-    start = partial(run_certification, model, images, settings, _decided(settings.sigma))
-    return catalog.resumed(start, CertificationResult, images.content_hash(), settings, model=model)
+    run = run_certification(model, images, settings, decide_at=_decided(settings.sigma))
+    return catalog.resumed(run, model.identity(), images.content_hash(), settings)
 
 
 def _decided(sigma: float) -> list[float]:

@@ -21,7 +21,8 @@ from explorer.core.progress import Run, stage
 from explorer.data.image_set import ImageSet
 from explorer.plots import cards, certificates
 from explorer.plots.figure_files import Captioned
-from explorer.smoothing.bracket import BracketResult, run_bracket
+from explorer.run.inputs import open_inputs
+from explorer.smoothing.bracket import BracketResult, attack_certified, run_bracket
 from explorer.smoothing.certify import run_certification
 from explorer.smoothing.result import CertificationResult
 from explorer.smoothing.settings import CertifySettings
@@ -91,13 +92,18 @@ class OneImageSection(Page):
 def _closing_in(model: Classifier, image: ImageSet, settings: CertifySettings) -> Run[BracketResult]:
     # With radii this close together, sampling goes on for as long as the bound can still rise.
     certified = yield from run_certification(
-        model, image, settings, [settings.sigma * each / 50 for each in range(250)]
-    )  # type: ignore[misc]
-    return (yield from stage(run_bracket(model, image, settings, certified), 0.9, 0.1, so_far=lambda: certified))
+        model, image, settings, decide_at=[settings.sigma * each / 50 for each in range(250)]
+    )
+    return (
+        yield from stage(
+            attack_certified(open_inputs(model, image), certified, settings), 0.9, 0.1, so_far=lambda: certified
+        )
+    )
 
 
 def _findings(result: CertificationResult) -> list[str]:
-    assert result.votes is not None and result.samples is not None
+    if result.votes is None or result.samples is None:
+        return []
     votes, label = f"{int(result.votes[0]):,} of {int(result.samples[0]):,} votes", result.classes[result.labels[0]]
     if result.predictions[0] < 0:
         return [f"The leading class has {votes}, which proves no majority: the smoothed classifier abstains."]

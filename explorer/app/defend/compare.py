@@ -14,9 +14,9 @@ from explorer.app.script import Source, call
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, menu, number_field, row
 from explorer.app.workspace import Workspace
-from explorer.core.options import describe_distance
 from explorer.core.progress import Run
 from explorer.plots import cards, defences
+from explorer.threats.norms import describe_distance
 from explorer.training.compare import run_comparison
 from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import CompareSettings

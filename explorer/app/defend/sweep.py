@@ -14,7 +14,6 @@ from explorer.app.script import call, options_of
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, menu, option_slider, row
 from explorer.app.workspace import Workspace
-from explorer.core.journal import journalled
 from explorer.plots import cards, defences
 from explorer.plots.figure_files import Captioned
 from explorer.training.comparison import DefenceComparison
@@ -56,9 +55,7 @@ class SweepSection(Page):
             method=self.method.value, eps=0.3, epochs=self.epochs.value, batch_size=64, test_count=100
         )
         run = run_sweep("mnist-sample", "mnist-sample", settings, device=self.workspace.view.device)
-        self.task.start(
-            journalled(run, catalog.kept_run(settings), "sweep"), lambda result: self._show(result, settings)
-        )
+        self.task.start(catalog.resumed(run, settings), lambda result: self._show(result, settings))
 
     def _show(self, result: DefenceComparison, settings: SweepSettings) -> None:
         self.results[settings.method] = result

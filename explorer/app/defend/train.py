@@ -1,7 +1,6 @@
 """Training a model on the page."""
 
 import io
-from functools import partial
 from typing import Any, cast
 
 import panel as pn
@@ -120,7 +119,7 @@ class TrainSection(Page):
 
     def _run(self, images_name: str, architecture: Any, **options: Any) -> Run[TrainingResult]:
         workspace = self.workspace
-        settings = TrainSettings.of(norm=workspace.view.norm, **options)
+        settings = TrainSettings(norm=workspace.view.norm, **options)
         if images_name in self._uploads:
             images = uploads.open_training_set((images_name, self._uploads[images_name]))
         else:
@@ -135,10 +134,8 @@ class TrainSection(Page):
         self._source = Source(
             f"{call('train', data, architecture=written, **options_of(TrainSettings, settings))}.model"
         )
-        start = partial(run_training, images, settings, architecture, workspace.view.device, None)
-        result = yield from catalog.resumed(
-            start, TrainingResult, images.content_hash(), written, settings, model=model
-        )
+        run = run_training(images, settings, architecture=architecture, device=workspace.view.device)
+        result = yield from catalog.resumed(run, images.content_hash(), written, settings, model and model.identity())
         assert result.model is not None
         result.model.card["data"] = images_name
         return result

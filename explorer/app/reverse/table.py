@@ -18,7 +18,7 @@ from explorer.plots import cards, reversal
 from explorer.plots.style import STAGE_COLOURS
 from explorer.reversal.compare import run_reversal_comparison
 from explorer.reversal.comparison import ReversalComparison
-from explorer.reversal.settings import HonestySettings
+from explorer.reversal.settings import ReversalComparisonSettings
 
 _LIVE_IMAGES = 20
 
@@ -53,7 +53,7 @@ class TableSection(RunSection):
             self.task.show_error("This needs a budget above 0, and a model with a head: fit one under Step by step.")
             return
         run = run_reversal_comparison(
-            subject.model, subject.images[:_LIVE_IMAGES], HonestySettings(eps=view.eps, norm=view.norm)
+            subject.model, subject.images[:_LIVE_IMAGES], ReversalComparisonSettings(eps=view.eps, norm=view.norm)
         )
         source = call("compare_reversal", code.MODEL, code.first_images(_LIVE_IMAGES), eps=view.eps, norm=view.norm)
         lines = [*code.subject_lines(self.workspace, with_head=True), f"result = {source}"]

@@ -2,7 +2,6 @@
 
 import io
 import json
-from functools import partial
 from typing import Any, cast
 
 import panel as pn
@@ -83,7 +82,7 @@ class NetworksSection(Page):
             rule=self.rule.value, rounds=self.rounds.value, seed=self.seed.value, baselines=self.baselines.value
         )
         device = self.workspace.view.device
-        run = catalog.resumed(partial(run_search, "mnist-sample", settings, device), SearchResult, settings, device)
+        run = catalog.resumed(run_search("mnist-sample", settings=settings, device=device), settings, device)
         show = self.runs.shower([f"result = {call('search', 'mnist-sample', **options_of(SearchSettings, settings))}"])
         self.task.start(run, show, on_partial=show)
 

@@ -10,8 +10,8 @@ from explorer.app.script import Source, call, options_of
 from explorer.app.task import Task
 from explorer.app.widgets import html_pane, menu, option_slider, row
 from explorer.app.workspace import Workspace
+from explorer.calls import start
 from explorer.nas.result import RULE_NAMES, SearchResult
-from explorer.nas.search import run_search
 from explorer.nas.settings import SearchSettings
 from explorer.nas.toy import MEANS, Toy
 from explorer.plots import bandit, cards, cells
@@ -73,7 +73,7 @@ class ToySection(Page):
     def draw(self) -> None:
         settings = self._settings()
         self.sliders["smoothing"].disabled = settings.rule == "tuned"
-        self.task.start(run_search(Toy(settings), settings), self._show)
+        self.task.start(start("search", Toy(settings), **settings.as_dict()), self._show)
 
     def _show(self, result: SearchResult) -> None:
         self.shown = result

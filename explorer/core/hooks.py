@@ -12,19 +12,19 @@ from torch import nn
 
 
 @contextmanager
-def tapped(layer: nn.Module, tap: Callable[[Any, Any], Any]) -> Iterator[None]:
-    """Call `tap(input, output)` whenever the layer runs. What it returns, unless None, replaces the output."""
+def forward_hook(layer: nn.Module, callback: Callable[[Any, Any], Any]) -> Iterator[None]:
+    """Call `callback(input, output)` whenever the layer runs. What it returns, unless None, replaces the output."""
     owner = threading.get_ident()
 
     def hook(_: nn.Module, inputs: tuple[Any, ...], output: Any) -> Any:
-        return tap(inputs[0] if inputs else None, output) if threading.get_ident() == owner else None
+        return callback(inputs[0] if inputs else None, output) if threading.get_ident() == owner else None
 
     with layer.register_forward_hook(hook):
         yield
 
 
 @contextmanager
-def changing_input(layer: nn.Module, change: Callable[[Any], Any]) -> Iterator[None]:
+def forward_pre_hook(layer: nn.Module, change: Callable[[Any], Any]) -> Iterator[None]:
     """Pass the layer's first argument through `change`."""
     owner = threading.get_ident()
 

@@ -1,13 +1,14 @@
-"""Reasons, in plain words, not to believe an attack's numbers."""
+"""Sanity checks: reasons, in plain words, not to believe an attack's numbers."""
 
 from torch import Tensor
 
 from explorer.attacks.result import AttackResult
 from explorer.core.rates import Rate
 from explorer.core.runner import VERDICT_DRAWS, Runner
+from explorer.threats.norms import ball, describe_distance
 
 
-def doubts(result: AttackResult, runner: Runner) -> list[str]:
+def of_result(result: AttackResult, runner: Runner) -> list[str]:
     found = []
     if runner.is_random:
         found.append(
@@ -31,8 +32,8 @@ def doubts(result: AttackResult, runner: Runner) -> list[str]:
         )
     if result.targets is not None and (count := int((result.targets == result.labels).sum())):
         found.append(f"The target is the label itself for {count} of the images; they count as failures.")
-    if count := int((~result.within_budget).sum()):
-        found.append(f"{count} of the images are over budget, and count as failures of the attack.")
+    if excess := describe_excess(result, result.distance, result.within_budget):
+        found.append(f"{excess}, and count as failures of the attack.")
     if count := int((result.predictions < 0).sum()):
         found.append(f"The model returns NaN on {count} of the attacked images: neither a success nor robust.")
     clean = Rate.of(~result.already_wrong)
@@ -41,10 +42,23 @@ def doubts(result: AttackResult, runner: Runner) -> list[str]:
     return found
 
 
-def blindness(blind: Tensor, consequence: str) -> list[str]:
-    count = int(blind.sum())
-    return (
-        [f"The gradient is zero or NaN on {count} of the images. That is not robustness: {consequence}"]
-        if count
-        else []
-    )
+def describe_excess(result: AttackResult, distance: Tensor, within_budget: Tensor) -> str:
+    """How many of these images break the result's budget, and how. Empty if none does."""
+    if within_budget.all():
+        return ""
+    norm, eps = result.settings["norm"], max(result.budgets)
+    is_far = ~ball(norm, eps).admits(distance.nan_to_num(0), result.clean[0].numel())
+    ways = []
+    if is_far.any():
+        farthest = float(distance[is_far].max())
+        by, reach = (describe_distance(norm, each) for each in (farthest - eps, farthest))
+        ways.append(f"{int(is_far.sum())} of the images are over budget, by up to {by} (a distance of {reach})")
+    if count := int((~within_budget & ~is_far).sum()):
+        ways.append(f"{count} of the images have pixels that are NaN or outside 0 to 1")
+    return "; ".join(ways)
+
+
+def of_gradients(zero_gradient: Tensor, advice: str) -> list[str]:
+    if count := int(zero_gradient.sum()):
+        return [f"The gradient is zero or NaN on {count} of the images. That is not robustness: {advice}"]
+    return []

@@ -11,12 +11,12 @@ from torch import Tensor
 from explorer.core.classifier import Classifier
 from explorer.core.device import mixed_precision
 from explorer.core.errors import InputError
-from explorer.core.tap import tapped
+from explorer.core.hooks import forward_hook
 from explorer.models.tokens import find_patch_tokens
 from explorer.training.settings import TrainSettings
 
 
-class Trainee:
+class TrainingNetwork:
     """Runs the network in the layout and precision of the run, and on the patches kept for this batch."""
 
     def __init__(self, model: Classifier, shape: torch.Size, settings: TrainSettings) -> None:
@@ -56,7 +56,7 @@ class Trainee:
             logits = self(images)
             return logits, logits
         received: list[Tensor] = []
-        with tapped(self.pipeline.get_submodule(self.feature_reader), lambda given, _: received.append(given)):
+        with forward_hook(self.pipeline.get_submodule(self.feature_reader), lambda given, _: received.append(given)):
             return self(images), self.pipeline.gathered(received, len(images)).flatten(1).float()
 
     @contextmanager

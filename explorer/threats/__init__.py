@@ -1,0 +1,1 @@
+"""Threat models: what an attacker may do to an image."""

@@ -1,0 +1,106 @@
+"""Writes explorer/api.py: a real signature and docstring for each verb, from the declarations.
+
+python scripts/write_api.py
+
+Editors and type checkers read source, and cannot follow a signature that is put together at run time.
+"""
+
+import ast
+import inspect
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from explorer.verbs import COMMON, VERBS, Verb
+
+API = Path(__file__).parents[1] / "explorer" / "api.py"
+WIDTH = 120
+HEADER = '''"""The public verbs. Do not edit: scripts/write_api.py writes this from verbs.py and the settings files."""
+
+# mypy: disable-error-code="empty-body"
+from __future__ import annotations
+
+from typing import Any
+
+from explorer.attacks.settings import AttackFunction
+from explorer.calls import verb
+from explorer.core.storage import PathLike
+'''
+EXECUTION = {"client": "Any", "checkpoint": "PathLike | None"}
+
+
+class Parameter(NamedTuple):
+    name: str
+    annotation: str
+    default: str | None
+    meaning: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.annotation}" + ("" if self.default is None else f" = {self.default}")
+
+
+def own_parameters(verb: Verb, names: list[ast.arg], defaults: list[ast.expr | None]) -> list[Parameter]:
+    defaults = [None] * (len(names) - len(defaults)) + defaults
+    return [
+        Parameter(each.arg, ast.unparse(each.annotation), default and ast.unparse(default), meaning)
+        for each, default in zip(names, defaults, strict=True)
+        if each.arg != "settings" and (meaning := (COMMON | verb.arguments)[each.arg].help)
+    ]
+
+
+def options(verb: Verb) -> list[Parameter]:
+    """The budget first, and the seed last."""
+    found = []
+    for name, option in verb.settings.options().items():
+        kinds = [option.kind.__name__]
+        kinds += ["str"] * (name.rpartition("_")[2] == "eps") + ["None"] * (option.default is None)
+        kinds += ["AttackFunction"] * ("Callable" in str(verb.settings.model_fields[name].annotation))
+        choices = f" One of: {', '.join(option.choices)}." if option.choices else ""
+        found.append(Parameter(name, " | ".join(kinds), repr(option.default), option.help + choices))
+    return sorted(found, key=lambda each: (each.name != "eps", each.name == "seed"))
+
+
+def definition(name: str, verb: Verb) -> tuple[str, list[str]]:
+    """The verb's source, and the imports that its annotations need."""
+    run = resolve_name(f"explorer.{verb.run}")
+    (tree,) = ast.parse(inspect.getsource(run)).body
+    positional = own_parameters(verb, tree.args.args, tree.args.defaults)
+    keywords = own_parameters(verb, tree.args.kwonlyargs, tree.args.kw_defaults)
+    for each in options(verb):
+        if each.name not in [other.name for other in keywords]:
+            (positional if each.name == "method" else keywords).append(each)
+    keywords += [Parameter(each, EXECUTION[each], "None", COMMON[each].help) for each in verb.execution]
+
+    # Lines break between parameters only.
+    listed = ", ".join(str(each).replace(" ", "\0") for each in (*positional, *["*"] * bool(keywords), *keywords))
+    signature = indented(listed + ",", 4, 4).replace("\0", " ")
+    about = "\n\n".join(filter(None, [verb.summary, inspect.getdoc(run)]))
+    meanings = "\n".join(indented(f"{each.name}: {each.meaning}", 8, 12) for each in (*positional, *keywords))
+    docstring = textwrap.indent(f'"""{about}\n\nArgs:', " " * 4) + f'\n{meanings}\n    """'
+    source = f"@verb\ndef {name}(\n{signature}\n) -> {ast.unparse(tree.returns.slice)}:  # fmt: skip\n{docstring}\n"
+
+    module = ast.parse(inspect.getsource(inspect.getmodule(run)))
+    annotations = [tree.returns, *(each.annotation for each in (*tree.args.args, *tree.args.kwonlyargs))]
+    used = {node.id for each in annotations for node in ast.walk(each) if isinstance(node, ast.Name)}
+    homes = {
+        alias.name: each.module for each in module.body if isinstance(each, ast.ImportFrom) for alias in each.names
+    }
+    return source, [f"from {homes.get(each, run.__module__)} import {each}" for each in used & run.__globals__.keys()]
+
+
+def indented(text: str, first: int, later: int) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent=" " * first, subsequent_indent=" " * later, break_on_hyphens=False)
+
+
+def api_source() -> str:
+    sources, imports = zip(*(definition(*each) for each in VERBS.items()), strict=True)
+    source = HEADER + "\n".join(sorted({line for each in imports for line in each})) + "\n\n\n" + "\n\n".join(sources)
+    tidy = [sys.executable, "-m", "ruff", "check", "--quiet", "--fix", "--stdin-filename", str(API)]
+    return subprocess.run(tidy, input=source, capture_output=True, encoding="utf-8", check=True).stdout
+
+
+if __name__ == "__main__":
+    API.write_text(api_source(), encoding="utf-8")
