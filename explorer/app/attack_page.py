@@ -12,7 +12,7 @@ from explorer.app.widgets import column
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
 from explorer.data.image_set import ImageSet
-from explorer.plots import cards
+from explorer.plots import cards, outcomes
 from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.result import ReversalResult
 
@@ -63,34 +63,12 @@ def _cards(attack: AttackResult, reversal: ReversalResult | None, in_its_place: 
     following = _without_reversal(in_its_place) if reversal is None else reversal_tiles(reversal, 0)[1:]
     return (
         cards.tile_row([*attack_tiles(attack, 0), *following])
-        + cards.paragraph(f"{attack.origin}: {_attack_outcome(attack)}")
-        + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {_reversal_outcome(reversal)}"))
+        + cards.paragraph(f"{attack.origin}: {outcomes.of_attack(attack)}")
+        + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {outcomes.of_reversal(reversal)}"))
         + ("" if reversal is None else cards.paragraph(_UNAWARE, "muted"))
         + ("" if attack.labelled else cards.paragraph("With no label, the clean prediction stands in.", "muted"))
         + warnings(each for each in attack.warnings if not each.startswith("The target is the label"))
     )
-
-
-def _attack_outcome(attack: AttackResult) -> str:
-    label, (prediction,) = attack.classes[attack.labels[0]], attack.class_names(attack.predictions)
-    target = None if attack.targets is None else attack.classes[attack.targets[0]]
-    if attack.targets is not None and attack.targets[0] == attack.labels[0]:
-        return f"the target, {target}, is this image's own label, so there is nothing to achieve. Choose another."
-    if attack.already_wrong[0]:
-        return f"the model already missed this {label}, so it does not count as a success."
-    if not attack.within_budget[0]:
-        return "it is over budget, so it does not count as a success."
-    if attack.success[0]:
-        return f"it succeeds, turning {label} into {prediction}."
-    says = f"the model still says {label}" if prediction == label else f"the model says {prediction or 'nothing'}"
-    return f"it fails, and {says}." if target is None else f"it does not reach its target, {target}: {says}."
-
-
-def _reversal_outcome(reversal: ReversalResult) -> str:
-    was_right = reversal.given_logits[0].argmax() == reversal.labels[0]
-    if reversal.predictions[0] == reversal.labels[0]:
-        return "the label is kept." if was_right else "the label comes back."
-    return "it spoils a right answer." if was_right else "the label does not come back."
 
 
 ATTACK = Page("Attack", _INTRODUCTION, [AttackSection])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from explorer.app.budgets import describe_budget
+from explorer.threats.norms import describe_budget
 
 
 @dataclass(frozen=True)

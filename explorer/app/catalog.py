@@ -10,7 +10,7 @@ from explorer.app.call import Answer, Call, Upload
 from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.errors import InputError
-from explorer.core.progress import Run, reported
+from explorer.core.progress import Run
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import match_classes
 from explorer.data.load import BUNDLED_SETS, load_images
@@ -54,7 +54,7 @@ def _shared_model(name: str, device: str | None) -> Classifier:
     return load_model(name, device=device)
 
 
-def open_images(source: Any, model: Any = None, labels: Any = None, limit: int | None = None) -> Run[ImageSet]:
+def open_images(source: Any, model: Any = None, labels: Any = None, **options: Any) -> Run[ImageSet]:
     """The page's `load_images`."""
     if isinstance(source, Upload | list):
         files = [*(source if isinstance(source, list) else [source]), *([] if labels is None else [labels])]
@@ -62,9 +62,9 @@ def open_images(source: Any, model: Any = None, labels: Any = None, limit: int |
     if isinstance(source, str) and source not in SHOWN_IMAGES:
         raise InputError(f"There is no image set named {source!r}.")
     if isinstance(source, str) and source in PUBLIC_SETS:
-        yield from reported(download(source))
-        return match_classes(read_public_set(source, model.spec, None, limit), model)
-    return load_images(source, model=model, labels=labels, limit=limit)
+        yield from download(source)
+        return match_classes(read_public_set(source, model.spec, None, options["limit"]), model)
+    return load_images(source, model=model, labels=labels, **options)
 
 
 def images_for(model_name: str) -> str:

@@ -139,7 +139,7 @@ class Controls:
     def field(self, name: str, label: str, default: str = "", width: int | None = None, **look: Any) -> Field:
         widget = pmui.TextInput(label=label, **_FIELD, **_sized(width, 95), **look)
         # Panel would hold the text back for a moment, in which a click on the button beside it can arrive.
-        widget._debounce = 0
+        widget._debounce = 0  # type: ignore[misc]
         return Field(self, name, widget, default, "value_input")
 
 

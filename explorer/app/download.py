@@ -55,5 +55,5 @@ class Download:
 def _zipped(model: Classifier, result: AttackResult) -> Run[tuple[bytes, AttackResult]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "adversarial"
-        checked = yield from stage(start("export", model=model, result=result, folder=folder), 0, 1)
+        checked = yield from stage(start("export", model, result, folder=folder), 0, 1)
         return Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes(), checked

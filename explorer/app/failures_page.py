@@ -4,7 +4,7 @@ import math
 
 import panel_material_ui as pmui
 
-from explorer.app import budgets, catalog
+from explorer.app import catalog
 from explorer.app.call import Answer
 from explorer.app.closer_look import CloserLook
 from explorer.app.controls import Control
@@ -18,7 +18,6 @@ from explorer.app.state import between
 from explorer.app.widgets import by_name, column, html_pane, row
 from explorer.app.workspace import ATTACK_CONTROLS, NONE, Workspace
 from explorer.attacks.result import AttackResult, EvaluationResult
-from explorer.core.rates import Rate
 from explorer.plots import cards, failures
 from explorer.plots.style import BLUE, GREY
 
@@ -29,7 +28,6 @@ _INTRODUCTION = (
 )
 _ORDERS = {"smallest budget": "budget", "margin": "margin", "class": "class"}
 _ALL, _ALL_CLASSES = "all", -1
-_GALLERY_SIZE = 20
 
 
 class FailuresSection(Section):
@@ -94,10 +92,12 @@ class FailuresSection(Section):
         if live is not None and answer is not None:
             images = getattr(answer.call, "arguments", [answer.call])[-1].title
             about = f"{answer.mark}, after {len(live):,} of {images}" if answer.mark else f"Live: {images}"
-            entries.append((f"{about}. {_accuracy(live, eps)}", BLUE))
+            entries.append((f"{about}. {failures.accuracy_at(live, eps)}", BLUE))
             notes = "".join(map(cards.paragraph, live.notes)) + warnings(live.warnings)
         if recorded is not None:
-            entries.append((f"Recorded: {len(recorded):,} CIFAR-10 test images. {_accuracy(recorded, eps)}", GREY))
+            entries.append(
+                (f"Recorded: {len(recorded):,} CIFAR-10 test images. {failures.accuracy_at(recorded, eps)}", GREY)
+            )
             notes += warnings(recorded.warnings) + cards.command(recorded.command)
         self.rates.object, self.notes.object = "".join(cards.legend([each]) for each in entries), notes
 
@@ -109,34 +109,11 @@ class FailuresSection(Section):
         if live is not None and not task.is_stale and not is_awaited:
             present = {each: index for each, index in by_name(live.classes, [_ALL]).items() if index in live.labels}
             label = self.label.read({_ALL: _ALL_CLASSES} | present, basis=live.classes)
-            sheets = math.ceil(len(_failures(live, label, order)) / _GALLERY_SIZE)
+            sheets = math.ceil(len(failures.of_class(live, label, order)) / failures.GALLERY_SIZE)
             allowed = between(0, max(0, sheets - 1), int)
             self.sheet.settle(allowed, basis=(task.call, label, order), count=sheets, visible=sheets > 1)
         self.sheet.widget.visible &= live is not None
-        self.gallery.draw(_gallery, live, self.label.value, order, self.sheet.value)
-
-
-def _accuracy(result: EvaluationResult, eps: float) -> str:
-    """At the sidebar's budget. A result that was made elsewhere may lack that, and then gives its nearest."""
-    nearest = min([0, *result.budgets] if eps == 0 else result.budgets, key=lambda each: abs(each - eps))
-    budget = budgets.describe_budget(result.settings["norm"], nearest)
-    clean = Rate.of(~result.already_wrong)
-    return f"Robust {result.rate_name} at {budget}: {result.rate_at(nearest)}. Clean: {clean.brief}."
-
-
-def _failures(result: AttackResult, label: int, order: str) -> AttackResult:
-    found = result.failures
-    return found[(found.labels == label) | (label == _ALL_CLASSES)].sorted_by(order)
-
-
-def _gallery(result: AttackResult, label: int, order: str, sheet: int) -> str:
-    found, eps = _failures(result, label, order), result.settings["eps"]
-    budget = budgets.describe_budget(result.settings["norm"], max(eps) if isinstance(eps, list) else eps)
-    text = f"{len(result.failures)} of {len(result)} images fall at {budget}, the largest budget tried."
-    of_class = "" if label == _ALL_CLASSES else f" Of those, in this class: {len(found)}."
-    return cards.gallery(found[sheet * _GALLERY_SIZE : (sheet + 1) * _GALLERY_SIZE]) + cards.paragraph(
-        f"{text}{of_class} Wrong from the start: {int(result.already_wrong.sum())}.", "muted"
-    )
+        self.gallery.draw(failures.gallery_sheet, live, self.label.value, order, self.sheet.value)
 
 
 FAILURES = Page("Failures", _INTRODUCTION, [FailuresSection])

@@ -2,12 +2,13 @@
 
 from functools import partial
 
-from explorer.app.call import Answer, Call
+from explorer.app.call import Answer, Call, Part
 from explorer.app.page import Section
 from explorer.app.scheduler import Lane
 from explorer.app.widgets import column, html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.plots import cards
+from explorer.reversal.fit import run_fit_at_hand
 
 _DIGITS = "mnist-sample"
 _FITTED_ON_SHOWN = (
@@ -29,9 +30,11 @@ class HeadFitting:
         workspace, subject = self.workspace, self.workspace.subject
         is_needed = subject is not None and subject.model.head is None
         has_train_split = workspace.state["images"] == _DIGITS
-        images = _DIGITS if has_train_split else workspace.images
+        images = (
+            Call("load_images", _DIGITS, model=workspace.model, split="train") if has_train_split else workspace.images
+        )
         title = f"{workspace.model.title} with a head fitted on {workspace.images.title}"
-        wanted = Call("fit_reverser", workspace.model, images, quick=True).called("with_head", title)
+        wanted = Call(run_fit_at_hand, workspace.model, Part(images, "images")).called("with_head", title)
         self.status.task.offer(wanted if is_needed else None)
         fitted = workspace.heads.get(workspace.model) if is_needed else None
         self.button.visible = is_needed and fitted != wanted

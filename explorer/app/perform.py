@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import explorer
@@ -12,10 +13,10 @@ from explorer.calls import start
 from explorer.causal.effects import run_refinement
 from explorer.causal.result import EffectResult
 from explorer.core.progress import Progress, Run, stage
+from explorer.verbs import VERBS
 
 Values = dict[Expression, Any]
 
-_RESUMED = ("certify", "compare_defences", "evaluate", "search", "sweep_pairing", "train")
 # Of a job's progress bar, for each input that is itself a long run.
 _SHARE_OF_AN_INPUT = 0.1
 
@@ -24,7 +25,7 @@ def perform(call: Expression, known: Values, *, resumes: bool) -> Run[Any]:
     """Adds to `known` the values of the call's inputs, as far as they are missing."""
     done = 0.0
     for each in _missing_inputs(call, known):
-        is_long = isinstance(each, Call) and isinstance(each.function, str) and not each.function.startswith("load_")
+        is_long = isinstance(each, Call) and each.function in VERBS
         known[each] = yield from stage(_one(each, known, resumes=False), done, _SHARE_OF_AN_INPUT * is_long)
         done += _SHARE_OF_AN_INPUT * is_long
     if call in known:
@@ -56,22 +57,14 @@ def _one(call: Expression, known: Values, *, resumes: bool) -> Run[Any]:
             return getattr(known[whole], which) if isinstance(which, str) else known[whole][which]
     assert isinstance(call, Call)
     arguments, options = _filled(call.inputs, known)
-    if not isinstance(call.function, str):
-        made = call.function(*arguments, **options)
-    else:
-        options |= zip(inspect.signature(getattr(explorer, call.function)).parameters, arguments, strict=False)
-        if resumes and call.function in _RESUMED:
-            with checkpoints.file_for(call) as path:
-                return (yield from _start(call.function, **options, checkpoint=path))
-        made = _THE_PAGES_WAY[call.function](**options) if call.function in _THE_PAGES_WAY else None
-        made = _start(call.function, **options) if made is None else made
-    return (yield from made) if inspect.isgenerator(made) else made
-
-
-def _start(function: str, /, **options: Any) -> Run[Any]:
-    if isinstance(options.get("images"), Upload):
-        options["images"] = uploads.open_training_set(options["images"])
-    return (yield from start(function, **options))
+    function = call.function
+    if isinstance(function, str):
+        usual = partial(start, function) if function in VERBS else getattr(explorer, function)
+        function = _THE_PAGES_WAY.get(function, usual)
+    is_kept = resumes and call.function in VERBS and "checkpoint" in VERBS[str(call.function)].execution
+    with checkpoints.file_for(call) if is_kept else nullcontext() as path:
+        made = function(*arguments, **options, **({"checkpoint": path} if path else {}))
+        return (yield from made) if inspect.isgenerator(made) else made
 
 
 def _filled(value: Any, known: Values) -> Any:
@@ -82,17 +75,22 @@ def _filled(value: Any, known: Values) -> Any:
     return known[value] if isinstance(value, Expression) else value
 
 
-def _effects_after_a_preview(model: Any, **options: Any) -> Run[EffectResult]:
+def _effects_after_a_preview(model: Any, images: Any, **options: Any) -> Run[EffectResult]:
     """The same maps, with an estimate from one gradient to look at in the meantime."""
-    preview = yield from stage(start("causal_effects", model=model, **options, exact=False), 0, 0)
-    yield Progress(0, 1, lambda: replace(preview))
+    preview = yield from stage(start("causal_effects", model, images, **options, exact=False), 0, 0)
+    yield Progress(0, 1, lambda: preview)
     return (yield from run_refinement(model, preview))
+
+
+def _train(images: Any, **options: Any) -> Run[Any]:
+    return start("train", uploads.open_training_set(images) if isinstance(images, Upload) else images, **options)
 
 
 # Names and files come from the browser, so they never reach the library's loaders unchecked.
 _THE_PAGES_WAY: dict[str, Callable[..., Any]] = {
     "load_model": catalog.open_model,
     "load_images": catalog.open_images,
-    "load_result": lambda path: uploads.open_curve(path),
+    "load_result": uploads.open_curve,
+    "train": _train,
     "causal_effects": _effects_after_a_preview,
 }

@@ -14,7 +14,7 @@ class Place:
     """Holds HTML, in a pane of its own or as the `markup` of a component."""
 
     def __init__(self, widget: Any = None, **layout: Any) -> None:
-        self.widget = html_pane(**layout) if widget is None else widget
+        self.widget: Any = html_pane(**layout) if widget is None else widget
         self._drawn: object = None
 
     def draw(self, make: Callable[..., Any], subject: Any, *arguments: Any, **options: Any) -> None:

@@ -71,4 +71,4 @@ def through_the_defence(
     tiles = [
         Tile(name, each[0].clamp(0, 1).cpu(), model.classes[task.box(each).argmax()]) for name, each in stages.items()
     ]
-    return tiles, (yield from trace_estimators(task, defence, clean, noisy))  # type: ignore[misc]
+    return tiles, (yield from trace_estimators(task, defence, clean, noisy))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from explorer.core.result import Result
 from explorer.plots import cards
 
 NO_BUDGET = "With a budget of 0, no image can be fooled: raise the budget."
@@ -47,3 +48,8 @@ def in_the_pages_words(message: str) -> str:
 
 def warnings(texts: Iterable[str]) -> str:
     return cards.warnings(in_the_pages_words(each) for each in texts if not each.startswith(_ABOUT_A_PART))
+
+
+def notes_on(result: Result) -> str:
+    """Its warnings, and for a recorded run, the command that made it."""
+    return warnings(result.warnings) + cards.command(result.command)

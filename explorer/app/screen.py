@@ -97,7 +97,7 @@ class Screen:
     def _open(self, page: Page) -> list[Any]:
         """The body's new parts, if it is to show another section."""
         workspace, kinds = self.workspace, {each.title: each for each in page.sections}
-        head = list(self.body[:-1])
+        head: list[Any] = self.body.objects[:-1]
         if page is not self._page:
             controls = Controls(workspace.state, f"{page.title}.", workspace.redraw)
             self._sections = controls.buttons("section", list(kinds), 150 * len(kinds)) if len(kinds) > 1 else None

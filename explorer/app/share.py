@@ -49,7 +49,7 @@ class Share:
     def __init__(self, workspace: Workspace, on_screen: Callable[[], tuple[Section, Any]], *, has_link: bool) -> None:
         self.workspace, self._on_screen = workspace, on_screen
         items = [{"label": each} for each in (*[_LINK] * has_link, _PYTHON, _HTML, *_FIGURES)]
-        menu = pmui.MenuButton(label="Share", items=items, size="small", variant="outlined", align="center")
+        menu: Any = pmui.MenuButton(label="Share", items=items, size="small", variant="outlined", align="center")
         menu.on_click(lambda clicked: self.send(clicked["label"]))
         self._courier = Courier(width=0, height=0, margin=0)
         self.status = Status(workspace.tasks.get("exporting", Lane.LOADING, "Exporting"), workspace.redraw)

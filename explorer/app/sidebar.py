@@ -11,7 +11,9 @@ from explorer.app.state import between, one_of
 from explorer.app.uploads import IMAGE_SUFFIXES
 from explorer.app.widgets import by_name, choices, column, row, upload_button
 from explorer.app.workspace import ATTACK_CONTROLS, FIRST_COUNT, NONE, STEPPED_METHODS, Workspace
+from explorer.attacks.methods import METHODS
 from explorer.attacks.settings import AttackSettings
+from explorer.threats.norms import NORMS, describe_distance
 
 OTHER_MODEL = "another model…"
 COUNTS = {"the first 20": FIRST_COUNT, "the first 100": 100, "all": 10**9}
@@ -75,7 +77,7 @@ class AttackControls:
         self.workspace, usual = workspace, budgets.USUAL_NOTCH
         own = {name: name for name in workspace.shelf.own.attacks}
         self.attack = controls.menu("attack", "Attack", choices(AttackSettings, "method") | own, "pgd")
-        self.norm = controls.buttons("norm", budgets.NORM_LABELS, 42 * len(budgets.NORM_LABELS))
+        self.norm = controls.buttons("norm", {each.label: name for name, each in NORMS.items()}, 42 * len(NORMS))
         self.budget = controls.option(
             "budget", "Budget ε", AttackSettings, "eps", default=usual, end=4 * usual, step=0.5
         )
@@ -93,10 +95,10 @@ class AttackControls:
         method, norm = self.attack.read(), self.norm.read()
         for each in (self.budget, self.steps, self.stride):
             each.read()
-        self.budget.describe(budgets.describe_distance(norm, workspace.eps))
+        self.budget.describe(describe_distance(norm, workspace.eps))
         self.stride.describe(f"{self.stride.value:.3g} ε")
         self.steps.widget.disabled = method not in STEPPED_METHODS
-        self.stride.widget.disabled = method != "pgd"
+        self.stride.widget.disabled = method not in METHODS or not METHODS[method].takes_step_size
         self.target.widget.disabled = method in workspace.shelf.own.attacks
         for name in ATTACK_CONTROLS:
             getattr(self, name).widget.visible = name in heeded

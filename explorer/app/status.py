@@ -60,8 +60,8 @@ class Status:
         self.line.visible = bool(text)
         for each in self._dimmed:
             each.css_classes = [STALE] if is_stale else []
-        for each in self._starters:
-            each.disabled = not task.can_start
+        for starter in self._starters:
+            starter.disabled = not task.can_start
 
     def _phase(self) -> str:
         task = self.task

@@ -194,7 +194,11 @@ class Tasks:
         self.followed: set[Task] = set()
         self._tasks: dict[str, Task] = {}
         self._news: deque[Callable[[], None]] = deque()
-        visitor.on_leaving.append(lambda: [each.reset() for each in self._tasks.values()])
+        visitor.on_leaving.append(self._abandon)
+
+    def _abandon(self) -> None:
+        for each in self._tasks.values():
+            each.reset()
 
     def get(self, name: str, lane: Lane, activity: str) -> Task:
         if name not in self._tasks:

@@ -8,21 +8,12 @@ import panel_material_ui as pmui
 
 from explorer.app.call import Upload
 from explorer.app.uploads import UPLOAD_BYTES
+from explorer.attacks.methods import METHODS
 from explorer.causal.attributions import METHOD_NAMES
 from explorer.core.options import Settings
 from explorer.plots import cards
 
-_LABELS = {
-    "pgd": "PGD",
-    "fgsm": "FGSM",
-    "apgd": "APGD",
-    "cw": "Carlini-Wagner",
-    "fmn": "FMN",
-    "fab": "FAB",
-    "square": "Square",
-    "noise": "Noise (control)",
-    **METHOD_NAMES,
-}
+_LABELS = {name: each.label for name, each in METHODS.items()} | METHOD_NAMES
 # Left to itself, Panel makes a layout at least as wide as all its parts in one line.
 _SHRINKS: dict[str, Any] = {"min_width": 1}
 

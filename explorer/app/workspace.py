@@ -10,15 +10,18 @@ from explorer.app.shelf import YOUR_IMAGES, YOUR_MODEL, Own, Shelf, first
 from explorer.app.state import State
 from explorer.app.task import Tasks
 from explorer.app.visitor import current_visitor
+from explorer.attacks.methods import METHODS
 from explorer.attacks.result import AttackResult
 from explorer.core.classifier import Classifier
 from explorer.data.image_set import ImageSet
-from explorer.data.inputs import open_inputs
 from explorer.data.public_sets import PUBLIC_SETS
 from explorer.reversal.result import ReversalResult
+from explorer.run.inputs import open_inputs
+from explorer.threats.norms import usual_budget
 
 ATTACK_CONTROLS = ("attack", "norm", "budget", "steps", "stride", "target")
-STEPPED_METHODS = ("pgd", "apgd", "fmn", "fab")
+# The others take one step, or so many that the slider would be no use.
+STEPPED_METHODS = [name for name, each in METHODS.items() if 1 < each.steps <= 100 and "{steps}" in each.title]
 NONE = "none"
 FIRST_COUNT = 20
 
@@ -129,12 +132,14 @@ class Workspace:
         method, target = state["attack"], None if state["target"] == NONE else state["target"]
         if method in self.shelf.own.attacks:
             own = Given(f"your_attacks[{method!r}]", self.shelf.own.attacks[method])
-            return Call("attack", self.model, images, own, name=method, eps=eps, norm=state["norm"]).called("adv")
+            return Call("attack", self.model, images, method=own, name=method, eps=eps, norm=state["norm"]).called(
+                "adv"
+            )
         options = {
             "steps": state["steps"] if method in STEPPED_METHODS else None,
-            "step_size": state["stride"] * eps if method == "pgd" else None,
+            "step_size": state["stride"] * eps if METHODS[method].takes_step_size else None,
             # Thousands of queries past the first flip would only keep the visitor waiting.
-            "stop_early": method == "square" or None,
+            "stop_early": METHODS[method].steps > 1000 or None,
         }
         call = Call("attack", self.model, images, method=method, eps=eps, norm=state["norm"], **options, target=target)
         return call.called("adv")
@@ -160,7 +165,7 @@ class Workspace:
     def reversal_of(self, attack: Expression, norm: str, *, replay: bool | None = None) -> Call | None:
         if self.model_with_head is None:
             return None
-        eps = budgets.usual(norm, self.channels)
+        eps = usual_budget(norm, self.channels)
         return Call("reverse", self.model_with_head, attack, eps=eps, norm=norm, replay=replay).called("back")
 
     def follow_reversal(self) -> ReversalResult | None:

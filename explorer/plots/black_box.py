@@ -7,6 +7,7 @@ from explorer.plots.style import BLUE, CHART, LAYER, MANY_COLOURS, side_by_side
 from explorer.plots.tiles import Tile
 from explorer.smoothing.agreement import Trace
 from explorer.smoothing.reconstruction import SYSTEMS, ReconstructionResult
+from explorer.smoothing.result import CertificationResult
 from explorer.smoothing.robustify import RobustifyResult
 
 
@@ -49,3 +50,10 @@ def reconstruction_tiles(result: ReconstructionResult, row: int) -> list[Tile]:
 def reconstruction_report(result: ReconstructionResult) -> str:
     title, *_, caveat = result.summary()
     return cards.paragraph(title, "heading") + cards.table(*result.table()) + cards.paragraph(caveat, "muted")
+
+
+def variant_table(results: list[CertificationResult]) -> str:
+    names = [each.model_name.partition(" behind ")[2] or "Plain smoothing" for each in results]
+    heading = f"{results[0].description}, on {results[0].image_count} test images"
+    columns = {f"Radius {r:g}": [each.rate_at(r) for each in results] for r in (0, results[0].settings["sigma"])}
+    return cards.paragraph(heading, "heading") + cards.rate_table(names, columns, colours=MANY_COLOURS)

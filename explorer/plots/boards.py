@@ -1,14 +1,30 @@
 """Effect maps as HTML, in which each patch can be hovered over and chosen."""
 
+import math
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
 from explorer.causal.result import EffectResult
+from explorer.plots import cards
 from explorer.plots.cards import image
 from explorer.plots.pictures import HEAT_COLOURS, backdrop
 
 CAUSAL_GRAPH = Path(__file__).with_name("causal_graph.svg").read_text(encoding="utf-8")
+PREVIEW = "Preview: dotted patches are first-order estimates. The strongest are being measured first."
+_METHODS = {
+    "token removal": "Token removal: the transformer never sees the patch.",
+    "occlusion": (
+        "Occlusion: this model has no tokens to remove, so Captum paints each patch with the mean colour, "
+        "and the model sees the paint. Choose cifar10-vit for true removal."
+    ),
+}
+STAGES = ("Clean", "Adversarial", "Reversed")
+_METRICS = {
+    "sparsity": "Sparsity of the support (0 even, 1 one patch)",
+    "total_variation": "Total variation between neighbours",
+    "scaled_variation": "The same, over the largest effect",
+}
 
 
 def board(result: EffectResult, row: int, limit: float) -> str:
@@ -51,3 +67,18 @@ def scale(result: EffectResult) -> str:
         f'<div class="rx-scale">against, {-limit:+.2g}<i style="background:{gradient}"></i>'
         f"{limit:+.2g}, for the class's {result.measure}</div>"
     )
+
+
+def stage_report(result: EffectResult, caption: str) -> str:
+    titles = STAGES[: len(result)]
+    rows = [[text, *map(_number, getattr(result, name).tolist())] for name, text in _METRICS.items()]
+    return (
+        boards(result, titles)
+        + (cards.table(["Exact maps", *titles], rows) if result.settings["exact"] else cards.paragraph(PREVIEW))
+        + cards.paragraph(_METHODS[result.intervention])
+        + cards.paragraph(f"{caption}.", "muted")
+    )
+
+
+def _number(value: float) -> str:
+    return "no support" if math.isnan(value) else f"{value:.3f}"

@@ -18,7 +18,8 @@ _TEXTURE_BINS = 5
 
 
 def effect_table(result: EffectComparison) -> str:
-    return cards.paragraph(result.summary()[0], "heading") + cards.table(*result.table())
+    key = cards.legend((each, STAGE_COLOURS[each]) for each in result.stages)
+    return cards.paragraph(result.summary()[0], "heading") + cards.table(*result.table()) + key
 
 
 def texture_curves(result: EffectComparison) -> hv.Overlay:

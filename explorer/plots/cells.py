@@ -11,6 +11,8 @@ from explorer.plots import cards
 from explorer.plots.bandit import courses
 from explorer.plots.style import BLUE, GREY, ORANGE
 
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
 
 def _places(result: SearchResult) -> dict[str, tuple[int, int, int]]:
     """Edges that are not named as a cell's form a chain."""
@@ -78,3 +80,9 @@ def cell_graph(result: SearchResult, chosen: str) -> str:
     return (
         f'<svg viewBox="0 0 340 260" role="img" aria-label="The cell as a graph" {look}>{"".join(lines + labels)}</svg>'
     )
+
+
+def heading(result: SearchResult) -> str:
+    power = str(len(result.edges)).translate(_SUPERSCRIPTS)
+    left = f"{result.operations_left}{power * (result.operations_left > 1)} of {len(result.operations)}{power}"
+    return cards.paragraph(f"{result.summary()[0]}; {left} architectures left.", "heading")

@@ -149,3 +149,25 @@ def vote_shares(result: PredictionResult) -> hv.Overlay:
     decided = result.predictions >= 0
     values = {"Decided": shares[decided], "Abstains": shares[~decided]}
     return histograms(values, {"Decided": BLUE, "Abstains": GREY}, "The top class's share of the votes", legend=True)
+
+
+def one_certificate(result: CertificationResult, attacked: BracketResult | None) -> str:
+    heading = cards.paragraph(f"Image {result.names[0]}: {result.description}", "heading")
+    return heading + "".join(map(cards.paragraph, _findings(result, attacked)))
+
+
+def _findings(result: CertificationResult, attacked: BracketResult | None) -> list[str]:
+    assert result.votes is not None and result.samples is not None
+    votes, label = f"{int(result.votes[0]):,} of {int(result.samples[0]):,} votes", result.classes[result.labels[0]]
+    if result.predictions[0] < 0:
+        return [f"The leading class has {votes}, which proves no majority: the smoothed classifier abstains."]
+    answer = result.classes[result.predictions[0]]
+    lines = [
+        f"{answer} has {votes}{'' if answer == label else f', though the label is {label}'}.",
+        f"No attack shorter than {float(result.radii[0]):.3f} in L2 changes that answer.",
+    ]
+    if attacked is not None:
+        other = attacked.class_names(attacked.attack_predictions)[0]
+        found = f"One of length {float(attacked.attack_distances[0]):.3f} changes it to {other}, on fresh draws."
+        lines.append("No attack was confirmed." if other is None else f"{found} The truth lies between.")
+    return lines

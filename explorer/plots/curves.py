@@ -7,9 +7,11 @@ import holoviews as hv
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.core.options import describe_norm
+from explorer.core.classifier import Classifier
 from explorer.core.rates import Rate
 from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, dotted_line, percent_axis, side_by_side
+from explorer.threats.norms import NORMS, describe_norm
+from explorer.training.card import validation_count
 from explorer.training.result import TrainingResult
 
 History = list[dict[str, float]]
@@ -30,7 +32,7 @@ def rate_layers(points: NDArray[np.float64], x: str, y: str, colour: str) -> lis
 
 def budget_axis(norm: str, largest: float) -> tuple[int, str]:
     """What to multiply budgets by, and the axis's label."""
-    unit = 255 if norm == "linf" and largest < 0.1 else 1
+    unit = 255 if NORMS[norm].per_pixel and largest < 0.1 else 1
     return unit, f"Budget ε in {describe_norm(norm)}" + (", in 255ths" if unit == 255 else "")
 
 
@@ -90,3 +92,8 @@ def learning_curves(result: TrainingResult) -> hv.Layout:
         [validation_curves(result.history, result.validation_count, legend=True)] if result.validation_count else []
     )
     return side_by_side(figures)
+
+
+def card_figures(model: Classifier) -> list[hv.Overlay]:
+    history = model.card.get("history")
+    return [loss_curve(history), validation_curves(history, validation_count(model.card))] if history else []

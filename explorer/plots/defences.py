@@ -7,7 +7,7 @@ import holoviews as hv
 import numpy as np
 import torch
 
-from explorer.attacks.effort import RESTART_STEPS
+from explorer.attacks.steps_to_break import RESTART_STEPS
 from explorer.core.rates import Rate
 from explorer.plots import cards
 from explorer.plots.curves import rate_curves
@@ -99,8 +99,20 @@ def closer_look(result: DefenceComparison, row: int, side: int = 220) -> list[hv
 def comparison_figure(result: DefenceComparison) -> hv.Overlay | hv.Layout:
     if result.pairing_weights is not None:
         return sweep_curves(result, legend=True)
-    return side_by_side([step_curves(result, legend=True), restart_curves(result)])
+    return side_by_side(effort_curves(result, legend=True))
 
 
 def _rate_label(result: DefenceComparison) -> str:
     return f"{'Accuracy' if result.labelled else 'Agreement'} (n = {result.image_count:,})"
+
+
+def effort_curves(result: DefenceComparison, *, legend: bool = False) -> list[hv.Overlay]:
+    return [step_curves(result, legend=legend), restart_curves(result)]
+
+
+def about_the_attacks(result: DefenceComparison) -> str:
+    text = "Targeted PGD aims the weak attack at a random class, which is easier to survive. "
+    if None not in result.surrogates:
+        others = f", and the others' on {result.surrogates[-1]}" if len(set(result.surrogates)) > 1 else ""
+        text += f"Transfer is PGD-20 made on another model: the first row's on {result.surrogates[0]}{others}. "
+    return cards.paragraph(text + "All together also counts the further steps and restarts.", "muted")

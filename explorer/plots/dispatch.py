@@ -14,8 +14,7 @@ from explorer.causal.detect import DetectionResult
 from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.result import EffectResult
 from explorer.core.errors import InputError
-from explorer.core.progress import PART
-from explorer.core.result import PerImageResult, Result
+from explorer.core.result import PART, PerImageResult, Result
 from explorer.nas.result import SearchResult
 from explorer.plots import (
     bandit,
@@ -95,7 +94,7 @@ def plot(result: Result, rows: int | Sequence[int] | None = None, beside: Sequen
         case DefenceComparison():
             return defences.comparison_figure(result)
         case ReversalComparison():
-            return reversal.comparison_figure(result)
+            return side_by_side(reversal.comparison_figures(result, legend=True))
         case TrainingResult():
             return curves.learning_curves(result)
     raise TypeError(f"No plot is defined for {type(result).__name__}.")

@@ -8,10 +8,13 @@ from bokeh.palettes import interp_palette
 
 from explorer.attacks.result import AttackResult, EvaluationResult
 from explorer.core.rates import Rate
+from explorer.plots import cards
 from explorer.plots.curves import budget_axis, rate_layers
 from explorer.plots.style import BLUE, CHART, LAYER, as_label, as_title, percent_axis, side_by_side
+from explorer.threats.norms import describe_budget
 
 _MOST_CLASSES, _NAME_WIDTH = 12, 140
+GALLERY_SIZE = 20
 _COUNT_COLOURS = list(interp_palette(("#fdebde", "#f07d37"), 50))
 
 
@@ -83,3 +86,27 @@ def confusions(result: AttackResult, height: int = 300) -> hv.Overlay:
 def evaluation_figure(result: EvaluationResult) -> hv.Layout:
     figures = [accuracy_curves({BLUE: result}, 340), confusions(result, 340)]
     return side_by_side(figures)
+
+
+def accuracy_at(result: EvaluationResult, eps: float) -> str:
+    """A result that lacks this budget gives its nearest, and says which that is."""
+    nearest = min([0, *result.budgets] if eps == 0 else result.budgets, key=lambda each: abs(each - eps))
+    budget = describe_budget(result.settings["norm"], nearest)
+    clean = Rate.of(~result.already_wrong)
+    return f"Robust {result.rate_name} at {budget}: {result.rate_at(nearest)}. Clean: {clean.brief}."
+
+
+def of_class(result: AttackResult, label: int, order: str) -> AttackResult:
+    """The failures of one class, or with a label of -1, of all."""
+    found = result.failures
+    return found[(found.labels == label) | (label < 0)].sorted_by(order)
+
+
+def gallery_sheet(result: AttackResult, label: int, order: str, sheet: int) -> str:
+    found, eps = of_class(result, label, order), result.settings["eps"]
+    budget = describe_budget(result.settings["norm"], max(eps) if isinstance(eps, list) else eps)
+    text = f"{len(result.failures)} of {len(result)} images fall at {budget}, the largest budget tried."
+    in_class = "" if label < 0 else f" Of those, in this class: {len(found)}."
+    return cards.gallery(found[sheet * GALLERY_SIZE : (sheet + 1) * GALLERY_SIZE]) + cards.paragraph(
+        f"{text}{in_class} Wrong from the start: {int(result.already_wrong.sum())}.", "muted"
+    )

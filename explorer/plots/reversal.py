@@ -3,11 +3,11 @@
 import holoviews as hv
 import numpy as np
 
-from explorer.core.rates import Rate
+from explorer.core.rates import Mean, Rate
 from explorer.plots import cards
 from explorer.plots.curves import budget_axis, rate_curves
 from explorer.plots.histograms import histograms
-from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, STAGE_COLOURS, side_by_side
+from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, STAGE_COLOURS
 from explorer.reversal.comparison import STAGES, TREATMENTS, ReversalComparison
 from explorer.reversal.result import ReversalResult
 
@@ -55,11 +55,6 @@ def budget_curves(result: ReversalComparison, *, legend: bool = False) -> hv.Ove
     )
 
 
-def comparison_figure(result: ReversalComparison) -> hv.Layout:
-    figures = [loss_histograms(result, legend=True), budget_curves(result, legend=True)]
-    return side_by_side(figures)
-
-
 def honest_table(result: ReversalComparison) -> str:
     outcomes = result.outcomes()
     columns: dict[str, list[Rate | str | None]] = {name: list(each) for name, each in result.rates().items()}
@@ -70,3 +65,15 @@ def honest_table(result: ReversalComparison) -> str:
         + cards.rate_table(outcomes, columns)
         + cards.paragraph(" ".join(result.caveats()), "muted")
     )
+
+
+def comparison_figures(result: ReversalComparison, *, legend: bool = False) -> list[hv.Overlay]:
+    return [loss_histograms(result, legend=legend), budget_curves(result, legend=legend)]
+
+
+def mean_cancellation(result: ReversalComparison) -> str:
+    text = (
+        f"Against PGD-20, the reversal's mean cosine with the attack's opposite is {Mean.of(result.cosines):.3f}, and "
+        f"it leaves the image {Mean.of(result.norms_left):.3f} times as far from the clean one."
+    )
+    return cards.paragraph(text) if Mean.of(result.cosines).count else ""

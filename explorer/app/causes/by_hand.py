@@ -6,7 +6,6 @@ import param
 from panel.custom import JSComponent
 
 from explorer.app.call import Answer, Call
-from explorer.app.causes.maps import PREVIEW
 from explorer.app.controls import Control
 from explorer.app.image_section import ImageSection
 from explorer.app.page import figure_of
@@ -104,12 +103,15 @@ class ByHandSection(ImageSection):
         if effects is not None:
             self.board.widget.columns, explained = effects.effects.shape[2], effects.classes[effects.explained[0]]
             self.heading.object = cards.paragraph(f"For {explained}, by {effects.intervention}", "heading")
-            self.note.object = cards.paragraph(_HOW_TO if effects.settings["exact"] else PREVIEW, "muted")
+            self.note.object = cards.paragraph(_HOW_TO if effects.settings["exact"] else boards.PREVIEW, "muted")
 
     def _tiles(self, answer: Answer, attack: AttackResult) -> str:
         assert isinstance(answer.call, Call)
-        (*_, patches, action), outcome = answer.call.arguments, answer.value
-        self._edited = [attack_tiles(attack, 0)[-1], classified(f"{len(patches)} {_DONE[action]}", *outcome, attack, 0)]
+        (*_, patches, action), (pixels, logits) = answer.call.arguments, answer.value
+        self._edited = [
+            attack_tiles(attack, 0)[-1],
+            classified(f"{len(patches)} {_DONE[action]}", pixels, logits, attack, 0),
+        ]
         return cards.tile_row(self._edited) + cards.paragraph(attack.origin, "muted")
 
     def _draw_repair(self, call: Call | None) -> None:

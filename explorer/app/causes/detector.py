@@ -6,7 +6,7 @@ from explorer.app.call import Answer, Call, Part
 from explorer.app.image_section import ImageSection
 from explorer.app.places import Charts, Place
 from explorer.app.readings import Votes, group_votes
-from explorer.app.remedies import NO_BUDGET, TOO_FEW, warnings
+from explorer.app.remedies import NO_BUDGET, TOO_FEW, notes_on, warnings
 from explorer.app.runs import Runs
 from explorer.app.scheduler import Lane
 from explorer.app.widgets import column, html_pane, row
@@ -47,7 +47,7 @@ class DetectorSection(ImageSection):
         self.running.is_on_show = self.runs.is_live
         self.table.draw(_table, run.value)
         self.plots.draw(causes.roc_figures, run.value)
-        self.notes.draw(_notes, run.value)
+        self.notes.draw(notes_on, run.value)
         self.follow_attack()
         call = workspace.attacking.wanted and Call(group_votes, workspace.model, workspace.attacking.wanted).called(
             "votes"
@@ -106,7 +106,3 @@ def _groups(answer: Answer) -> str:
 def _table(result: DetectorComparison) -> str:
     few = [TOO_FEW] if result.success.sum(1).min() < 2 else []
     return warnings(few) + causes.detector_table(result) + cards.legend(causes.DETECTOR_COLOURS.items())
-
-
-def _notes(result: DetectorComparison) -> str:
-    return warnings(result.warnings) + cards.command(result.command)

@@ -1,7 +1,5 @@
 """The selected image's effect maps: a preview at once, and then the exact ones."""
 
-import math
-
 import torch
 
 from explorer.app.call import Answer, Call, Expression, Part
@@ -17,24 +15,10 @@ from explorer.plots import boards, cards
 from explorer.plots.figure_files import Captioned
 from explorer.plots.pictures import effect_maps
 
-PREVIEW = "Preview: dotted patches are first-order estimates. The strongest are being measured first."
-_METHODS = {
-    "token removal": "Token removal: the transformer never sees the patch.",
-    "occlusion": (
-        "Occlusion: this model has no tokens to remove, so Captum paints each patch with the mean colour, "
-        "and the model sees the paint. Choose cifar10-vit for true removal."
-    ),
-}
 _WHY = (
     "The hidden Z and R, and the attack A, reach every patch, so a patch can go along with the output without causing "
     "it. Removing one patch, and nothing else, measures what it causes."
 )
-_TITLES = ("Clean", "Adversarial", "Reversed")
-_METRICS = {
-    "sparsity": "Sparsity of the support (0 even, 1 one patch)",
-    "total_variation": "Total variation between neighbours",
-    "scaled_variation": "The same, over the largest effect",
-}
 
 
 class MapsSection(ImageSection):
@@ -64,7 +48,7 @@ class MapsSection(ImageSection):
             title = f"{workspace.image().title}; {'; '.join(each.value.origin for each in stages if each.is_done)}"
             call = Call("causal_effects", workspace.model, images.called("stages", title), **options).called("maps")
         result = task.follow(call, stages[-1] if stages else workspace.attacking)
-        self.maps.draw(_maps, result, task.answer and task.answer.call.caption)
+        self.maps.draw(boards.stage_report, result, task.answer and task.answer.call.caption)
         return task.shown() or workspace.attacking.shown()
 
     def figures(self) -> list[Captioned]:
@@ -72,7 +56,7 @@ class MapsSection(ImageSection):
             figure_of(
                 each,
                 Captioned(
-                    each.value.summary()[0], effect_maps(each.value, dict(enumerate(_TITLES[: len(each.value)])))
+                    each.value.summary()[0], effect_maps(each.value, dict(enumerate(boards.STAGES[: len(each.value)])))
                 ),
             )
             for each in self.answers
@@ -84,18 +68,3 @@ def _together(stages: list[Expression], label: int) -> Call:
     """The clean image and what each stage made of it, as one set, so that their maps are refined abreast."""
     pixels = [Part(stages[0], "clean"), *(Part(each, "images") for each in stages)]
     return Call("load_images", Call(torch.cat, pixels), labels=[label] * len(pixels))
-
-
-def _maps(result: EffectResult, caption: str) -> str:
-    titles = _TITLES[: len(result)]
-    rows = [[text, *map(_number, getattr(result, name).tolist())] for name, text in _METRICS.items()]
-    return (
-        boards.boards(result, titles)
-        + (cards.table(["Exact maps", *titles], rows) if result.settings["exact"] else cards.paragraph(PREVIEW))
-        + cards.paragraph(_METHODS[result.intervention])
-        + cards.paragraph(f"{caption}.", "muted")
-    )
-
-
-def _number(value: float) -> str:
-    return "no support" if math.isnan(value) else f"{value:.3f}"

@@ -2,13 +2,11 @@
 
 from explorer.app.call import Answer, Call
 from explorer.app.places import Charts, Place
-from explorer.app.remedies import NO_BUDGET
+from explorer.app.remedies import NO_BUDGET, notes_on
 from explorer.app.runs import RunSection
 from explorer.app.widgets import column, row
 from explorer.app.workspace import ATTACK_CONTROLS, Workspace
-from explorer.causal.compare_effects import EffectComparison
-from explorer.plots import cards, causes
-from explorer.plots.style import STAGE_COLOURS
+from explorer.plots import causes
 
 _LIVE_IMAGES = 20
 
@@ -34,11 +32,7 @@ class WholeSetsSection(RunSection):
         reversal = workspace.reversal_of(attack, workspace.state["norm"])
         call = Call("compare_effects", workspace.model, attack, reversal=reversal and reversal.called(title="reversed"))
         answer = self.offer(workspace.subject and call, "" if workspace.eps else NO_BUDGET)
-        self.table.draw(_table, answer.value)
+        self.table.draw(causes.effect_table, answer.value)
         self.plots.draw(causes.effect_figures, answer.value)
-        self.notes.draw(cards.command, answer.value.command)
+        self.notes.draw(notes_on, answer.value)
         return [answer]
-
-
-def _table(result: EffectComparison) -> str:
-    return causes.effect_table(result) + cards.legend((each, STAGE_COLOURS[each]) for each in result.stages)

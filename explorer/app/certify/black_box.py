@@ -14,8 +14,6 @@ from explorer.app.widgets import column, html_pane, muted, row
 from explorer.app.workspace import Workspace
 from explorer.plots import black_box, cards, certificates
 from explorer.plots.figure_files import Captioned
-from explorer.plots.style import MANY_COLOURS
-from explorer.smoothing.result import CertificationResult
 
 _HOW_TO_READ = (
     "A denoiser in front of a classifier that can only be queried makes it certifiable (Zhang et al., 2022). FO rows "
@@ -58,7 +56,7 @@ class BlackBoxSection(Section):
         shelf, device, prefix = self.workspace.shelf, self.workspace.state["device"], _PREFIXES[self.data.read()]
         recorded = [catalog.recorded(each) for each in catalog.recorded_names(f"black-box-{prefix}-")]
         self.results = [each.value for each in recorded]
-        self.table.draw(_table, self.results)
+        self.table.draw(black_box.variant_table, self.results)
         self.curves.draw(certificates.certified_curves, self.results, bands=False, height=290)
         self.commands.draw(_commands, [each.command for each in (*self.results, self.recovery.value)])
         defended, model = (shelf.model(f"{prefix}-{each}", device) for each in ("zo-denoised", "standard"))
@@ -74,13 +72,6 @@ class BlackBoxSection(Section):
     def figures(self) -> list[Captioned]:
         curves = certificates.certified_curves(self.results, legend=True)
         return [Captioned("Certified accuracy in L2", curves), figure_of(self.recovery)]
-
-
-def _table(results: list[CertificationResult]) -> str:
-    names = [each.model_name.partition(" behind ")[2] or "Plain smoothing" for each in results]
-    heading = f"{results[0].description}, on {results[0].image_count} test images"
-    columns = {f"Radius {r:g}": [each.rate_at(r) for each in results] for r in (0, results[0].settings["sigma"])}
-    return cards.paragraph(heading, "heading") + cards.rate_table(names, columns, colours=MANY_COLOURS)
 
 
 def _commands(commands: list[str]) -> str:

@@ -10,10 +10,11 @@ from explorer.app.scheduler import Lane
 from explorer.app.strip import Strip
 from explorer.app.widgets import column, row
 from explorer.app.workspace import Workspace
-from explorer.plots import cards, certificates
+from explorer.plots import certificates
 from explorer.plots.figure_files import Captioned
-from explorer.smoothing.bracket import BracketResult
-from explorer.smoothing.result import CertificationResult
+from explorer.run.inputs import open_inputs
+from explorer.smoothing.bracket import attack_certified
+from explorer.smoothing.settings import CertifySettings
 
 _BRACKETED_IMAGES = 20
 
@@ -45,12 +46,13 @@ class OneImageSection(Section):
         radii = Call(np.linspace, 0, round(5 * smoothing.sigma.value, 9), 251)
         call = smoothing.call("certify", workspace.image(), decide_at=radii)
         votes = self.voting.task.follow(call and call.called("votes"), None if call else workspace.loading)
-        # The attack needs only the smoothed answer, which the first few draws decide.
-        call = smoothing.call("bracket", workspace.image(), decide_at=[0])
+        if call is not None:
+            settings = Call(CertifySettings, sigma=smoothing.sigma.value, n=smoothing.draws.value)
+            call = Call(attack_certified, Call(open_inputs, *call.arguments), call.called("votes"), settings)
         attacked = self.attacking.task.follow(call and call.called("attacked"), self.voting.task)
         self.bound.draw(certificates.closing_bound, votes)
         is_beside = self.attacking.task.is_stale == self.voting.task.is_stale
-        self.about.draw(_about, votes, attacked if is_beside else None)
+        self.about.draw(certificates.one_certificate, votes, attacked if is_beside else None)
         call = smoothing.call("bracket", workspace.first(_BRACKETED_IMAGES))
         self.bracketing.task.offer(call and call.called("brackets"))
         self.brackets.draw(certificates.brackets, self.bracketing.task.value)
@@ -65,25 +67,3 @@ class OneImageSection(Section):
             figure_of(each, Captioned(each.value.description, certificates.closing_bound(each.value))) for each in votes
         ]
         return [*bounds, *map(figure_of, self.bracketing.task.shown())]
-
-
-def _about(result: CertificationResult, attacked: BracketResult | None) -> str:
-    heading = cards.paragraph(f"Image {result.names[0]}: {result.description}", "heading")
-    return heading + "".join(map(cards.paragraph, _findings(result, attacked)))
-
-
-def _findings(result: CertificationResult, attacked: BracketResult | None) -> list[str]:
-    assert result.votes is not None and result.samples is not None
-    votes, label = f"{int(result.votes[0]):,} of {int(result.samples[0]):,} votes", result.classes[result.labels[0]]
-    if result.predictions[0] < 0:
-        return [f"The leading class has {votes}, which proves no majority: the smoothed classifier abstains."]
-    answer = result.classes[result.predictions[0]]
-    lines = [
-        f"{answer} has {votes}{'' if answer == label else f', though the label is {label}'}.",
-        f"No attack shorter than {float(result.radii[0]):.3f} in L2 changes that answer.",
-    ]
-    if attacked is not None:
-        other = attacked.class_names(attacked.attack_predictions)[0]
-        found = f"One of length {float(attacked.attack_distances[0]):.3f} changes it to {other}, on fresh draws."
-        lines.append("No attack was confirmed." if other is None else f"{found} The truth lies between.")
-    return lines

@@ -1,17 +1,15 @@
 """Models side by side, under weak and strong attacks."""
 
-import holoviews as hv
-
 from explorer.app import budgets
 from explorer.app.call import Answer, Call
-from explorer.app.places import Charts, Place
-from explorer.app.remedies import NO_BUDGET, warnings
+from explorer.app.places import Charts
+from explorer.app.remedies import NO_BUDGET, notes_on
 from explorer.app.runs import RunSection
 from explorer.app.shelf import first
-from explorer.app.widgets import column, muted, row
+from explorer.app.widgets import column, html_pane, muted, row
 from explorer.app.workspace import Workspace
 from explorer.plots import cards, defences
-from explorer.training.comparison import DefenceComparison
+from explorer.threats.norms import describe_distance
 
 _RECORDED = {"MNIST": "defences-mnist", "CIFAR-10": "defences-cifar10"}
 _LIVE_IMAGES = 100
@@ -30,7 +28,7 @@ class CompareSection(RunSection):
         controls = self.controls
         self.models = controls.several("models", "Models to compare live", workspace.shelf.model_names(), [])
         self.eps = controls.field("eps", "Budget ε", width=90)
-        self.table, self.notes, self.efforts = Place(), Place(), Charts(2)
+        self.table, self.notes, self.efforts = html_pane(), html_pane(), Charts(2)
         self.chosen = [
             controls.menu(name, label, {"": 0}) for name, label in [("closer", "Look closer at"), ("beside", "Beside")]
         ]
@@ -45,9 +43,9 @@ class CompareSection(RunSection):
     def draw(self) -> list[Answer]:
         answer = self.offer(*self._call())
         result = answer.value
-        self.table.draw(_table, result)
-        self.efforts.draw(_efforts, result)
-        self.notes.draw(_notes, result)
+        self.table.object = defences.attack_table(result) + cards.legend(defences.model_colours(result).items())
+        self.efforts.draw(defences.effort_curves, result)
+        self.notes.object = defences.about_the_attacks(result) + notes_on(result)
         rows = {name: place for place, name in enumerate(result.models)}
         for menu, look, place in zip(self.chosen, self.looks, (min(1, len(rows) - 1), len(rows) - 1), strict=True):
             look.draw(defences.closer_look, result, menu.read(rows, place, basis=answer.call), side=135)
@@ -60,7 +58,7 @@ class CompareSection(RunSection):
         # Digits are defended at three times the budget at which undefended models are studied.
         is_digits = images_name.startswith("mnist") or not names
         usual = budgets.at_notch(budgets.USUAL_NOTCH * (3 if is_digits else 1), norm, 1 if is_digits else 3)
-        eps = self.eps.number(budgets.describe_distance(norm, usual), basis=norm)
+        eps = self.eps.number(describe_distance(norm, usual), basis=norm)
         if not names:
             return None, "Choose the models to compare."
         models = {name: shelf.model(name, state["device"]) for name in names}
@@ -68,20 +66,3 @@ class CompareSection(RunSection):
         return Call("compare_defences", models, images, eps=usual if eps is None else eps, norm=norm), NO_BUDGET * (
             eps == 0
         )
-
-
-def _table(result: DefenceComparison) -> str:
-    return defences.attack_table(result) + cards.legend(defences.model_colours(result).items())
-
-
-def _efforts(result: DefenceComparison) -> list[hv.Overlay]:
-    return [defences.step_curves(result), defences.restart_curves(result)]
-
-
-def _notes(result: DefenceComparison) -> str:
-    text = "Targeted PGD aims the weak attack at a random class, which is easier to survive. "
-    if None not in result.surrogates:
-        others = f", and the others' on {result.surrogates[-1]}" if len(set(result.surrogates)) > 1 else ""
-        text += f"Transfer is PGD-20 made on another model: the first row's on {result.surrogates[0]}{others}. "
-    text += "All together also counts the further steps and restarts."
-    return cards.paragraph(text, "muted") + warnings(result.warnings) + cards.command(result.command)

@@ -7,7 +7,8 @@ import holoviews as hv
 from explorer.app import catalog
 from explorer.app.call import Answer, Call
 from explorer.app.page import Section
-from explorer.app.places import Charts, Place
+from explorer.app.places import Charts
+from explorer.app.remedies import notes_on
 from explorer.app.scheduler import Lane
 from explorer.app.widgets import column, html_pane, row
 from explorer.app.workspace import Workspace
@@ -33,7 +34,7 @@ class SweepSection(Section):
         self.epochs = self.controls.option("epochs", "Epochs", SweepSettings, "epochs", default=5, end=20)
         self.sweeps = {each: self.work(Lane.LONG, f"Sweeping {each}") for each in _METHODS}
         self.starters = {name: each.starter("Sweep live on mnist-sample") for name, each in self.sweeps.items()}
-        self.plots, self.table = Charts(len(_METHODS), least=220), Place()
+        self.plots, self.table = Charts(len(_METHODS), least=220), html_pane()
         self.layout = column(
             self.plots,
             html_pane(cards.legend(defences.SWEEP_COLOURS.items()) + cards.paragraph(_HOW_TO_READ, "muted")),
@@ -52,7 +53,7 @@ class SweepSection(Section):
             (answer,) = status.task.shown() or [catalog.recorded(f"sweep-{method}")]
             answers[method] = replace(answer, call=answer.call.called(method.replace("-", "_")))
         self.plots.draw(_figures, {name: (each.value, each.mark) for name, each in answers.items()})
-        self.table.draw(_table, answers[chosen].value)
+        self.table.object = defences.attack_table(answers[chosen].value) + notes_on(answers[chosen].value)
         return list(answers.values())
 
     def unlinkable(self) -> list[str]:
@@ -66,7 +67,3 @@ def _figures(sweeps: dict[str, tuple[DefenceComparison, str]]) -> list[hv.Overla
         )
         for name, (each, mark) in sweeps.items()
     ]
-
-
-def _table(result: DefenceComparison) -> str:
-    return defences.attack_table(result) + cards.command(result.command)

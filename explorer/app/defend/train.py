@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import holoviews as hv
-
 from explorer.app import budgets, uploads
 from explorer.app.call import Answer, Call, Given, Part, Upload
 from explorer.app.page import Section, figure_of
@@ -23,7 +21,7 @@ from explorer.app.workspace import Workspace
 from explorer.core.classifier import Classifier
 from explorer.plots import cards, curves
 from explorer.plots.figure_files import Captioned
-from explorer.training.card import describe_card, validation_count
+from explorer.training.card import describe_card
 from explorer.training.settings import ARCHITECTURES, TrainSettings, applies
 
 _SIDEBAR_MODEL, _LIVE, _SEARCHED = "the sidebar's model", "Live", "the Search page's"
@@ -109,7 +107,7 @@ class TrainSection(Section):
             else model.name
         )
         self.heading.object, self.save.disabled = cards.paragraph(name, "heading"), model is None
-        self.charts.draw(_figures, model)
+        self.charts.draw(curves.card_figures, model)
         self.about.draw(_about, model, notes)
         return [answer]
 
@@ -138,7 +136,7 @@ class TrainSection(Section):
     def _options(self, method: str, norm: str) -> dict[str, Any]:
         """Those that the method uses. Each method brings its own weights."""
         usual, eps = TrainSettings(method=method), budgets.at_notch(3 * budgets.USUAL_NOTCH, norm, 1)
-        defaults = {name: getattr(usual, name) for name in _NUMBERS} | {"eps": eps}
+        defaults = {name: getattr(usual, name) for name in _NUMBERS} | {"eps": eps, "sigma": None}
         options = {name: each.read() or None for name, each in self.menus.items()}
         for name, field in self.numbers.items():
             basis = method if name.endswith("_weight") else norm if name == "eps" else None
@@ -150,7 +148,7 @@ class TrainSection(Section):
 
     def figures(self) -> list[Captioned]:
         (answer,) = self.answers
-        drawn = _figures(answer.value) if answer.value is not None else []
+        drawn = curves.card_figures(answer.value) if answer.value is not None else []
         return [figure_of(answer, Captioned(answer.value.name, each)) for each in drawn]
 
 
@@ -168,13 +166,6 @@ def _trained(workspace: Workspace, answer: Answer) -> None:
 def _saved_bytes(model: Classifier) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         return model.save(Path(scratch) / "model").read_bytes()
-
-
-def _figures(model: Classifier) -> list[hv.Overlay]:
-    history = model.card.get("history")
-    return (
-        [curves.loss_curve(history), curves.validation_curves(history, validation_count(model.card))] if history else []
-    )
 
 
 def _about(model: Classifier, notes: list[str]) -> str:

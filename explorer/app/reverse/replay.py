@@ -7,7 +7,7 @@ from explorer.app.page import figure_of
 from explorer.app.places import Charts, Place
 from explorer.app.widgets import column, row
 from explorer.app.workspace import Workspace
-from explorer.plots import cards
+from explorer.plots import cards, outcomes
 from explorer.plots.figure_files import Captioned
 from explorer.plots.pictures import tile_grid
 from explorer.plots.reversal import loss_path
@@ -35,7 +35,7 @@ class ReplaySection(ImageSection):
         self.step.widget.visible = reversal is not None
         self.losses.draw(loss_path, reversal, step)
         self.tiles.draw(_tiles, reversal, step)
-        self.about.draw(_about, reversal, step)
+        self.about.draw(outcomes.cancellation, reversal, step)
         return self.workspace.reversing.shown() or self.workspace.attacking.shown()
 
     def figures(self) -> list[Captioned]:
@@ -48,15 +48,3 @@ class ReplaySection(ImageSection):
 
 def _tiles(reversal: ReversalResult, step: int) -> str:
     return cards.tile_row(reversal_tiles(reversal, 0, step))
-
-
-def _about(reversal: ReversalResult, step: int) -> str:
-    origins = cards.paragraph(f"Image {reversal.names[0]}. {reversal.given_origin}. {reversal.origin}.", "muted")
-    cosine, left = reversal.cancellation(step) if reversal.clean is not None else (None, None)
-    if cosine is None or left is None or cosine.isnan().any():
-        return origins
-    text = (
-        f"The reversal's cosine with the attack's opposite is {cosine[0]:.2f}, and the image lies {left[0]:.2f} times "
-        "as far from the clean one as the attack put it. An exact undoing would give 1 and 0."
-    )
-    return cards.paragraph(text) + origins

@@ -1,17 +1,13 @@
 """The reversal over a whole set, beside its controls and the attacks that are aimed at it."""
 
-import holoviews as hv
-
 from explorer.app.call import Answer, Call
 from explorer.app.places import Charts, Place
-from explorer.app.remedies import NO_BUDGET, warnings
+from explorer.app.remedies import NO_BUDGET, notes_on
 from explorer.app.runs import RunSection
 from explorer.app.widgets import column, html_pane, row
 from explorer.app.workspace import Workspace
-from explorer.core.rates import Mean
 from explorer.plots import cards, reversal
 from explorer.plots.style import STAGE_COLOURS
-from explorer.reversal.comparison import ReversalComparison
 
 _LIVE_IMAGES = 20
 _NO_HEAD = "This needs a model with a contrastive head: fit one under Step by step."
@@ -25,7 +21,7 @@ class TableSection(RunSection):
         super().__init__(
             workspace, "Comparing", {each: f"reversal-{each}" for each in ("cifar10-robust", "cifar10-standard")}
         )
-        self.table, self.notes, self.plots = Place(), Place(), Charts(2)
+        self.table, self.notes, self.plots = Place(), html_pane(), Charts(2)
         keys = (html_pane(cards.legend(each.items())) for each in (STAGE_COLOURS, reversal.BUDGET_COLOURS))
         self.layout = column(
             row(self.runs, self.running.starter(f"Run live on the sidebar's first {_LIVE_IMAGES} images")),
@@ -41,19 +37,6 @@ class TableSection(RunSection):
             obstacle = _NO_HEAD if model is None else "" if workspace.eps else NO_BUDGET
         answer = self.offer(call, obstacle, first=workspace.state["model"])
         self.table.draw(reversal.honest_table, answer.value)
-        self.plots.draw(_figures, answer.value)
-        self.notes.draw(_notes, answer.value)
+        self.plots.draw(reversal.comparison_figures, answer.value)
+        self.notes.object = reversal.mean_cancellation(answer.value) + notes_on(answer.value)
         return [answer]
-
-
-def _figures(result: ReversalComparison) -> list[hv.Overlay]:
-    return [reversal.loss_histograms(result), reversal.budget_curves(result)]
-
-
-def _notes(result: ReversalComparison) -> str:
-    undone = (
-        f"Against PGD-20, the reversal's mean cosine with the attack's opposite is {Mean.of(result.cosines):.3f}, and "
-        f"it leaves the image {Mean.of(result.norms_left):.3f} times as far from the clean one."
-    )
-    shown = cards.paragraph(undone) if Mean.of(result.cosines).count else ""
-    return shown + warnings(result.warnings) + cards.command(result.command)

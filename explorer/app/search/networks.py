@@ -25,7 +25,6 @@ from explorer.plots.dispatch import captioned
 from explorer.plots.figure_files import Captioned
 
 _RECORDED = {"MNIST": "search-mnist", "CIFAR-10": "search-cifar10"}
-_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class NetworksSection(RunSection):
@@ -80,7 +79,7 @@ class NetworksSection(RunSection):
             state.forget(self.time.key)
         self.overview.widget.selected = state.settle(self.edge, between(0, len(whole.edges) - 1, int), 0)
         edge = whole.edges[state[self.edge]]
-        self.heading.draw(_heading, whole, time)
+        self.heading.draw(_at, whole, time, cells.heading)
         self.overview.draw(_at, whole, time, cells.overview)
         self.bands.draw(_at, whole, time, bandit.edge_bands, edge)
         self.table.draw(_at, whole, time, cells.edge_table, edge)
@@ -104,13 +103,6 @@ def search_runs(controls: Controls, workspace: Workspace) -> Runs:
 
 def _at(whole: SearchResult, time: int, make: Callable[..., Any], *arguments: Any) -> Any:
     return make(whole.after(time), *arguments)
-
-
-def _heading(whole: SearchResult, time: int) -> str:
-    result = whole.after(time)
-    power = str(len(result.edges)).translate(_SUPERSCRIPTS)
-    left = f"{result.operations_left}{power * (result.operations_left > 1)} of {len(result.operations)}{power}"
-    return cards.paragraph(f"{result.summary()[0]}; {left} architectures left.", "heading")
 
 
 def _curves(result: SearchResult) -> list[hv.Overlay]:
