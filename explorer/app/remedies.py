@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from explorer.core.result import Result
 from explorer.plots import cards
 
-NO_BUDGET = "With a budget of 0, no image can be fooled: raise the budget."
 TOO_FEW = "Too few images were fooled: raise the budget."
+NO_BUDGET = f"{TOO_FEW} A budget of 0 fools none."
 _FORM = "under “another model…”"
 _REMEDIES = {
     r"load_images\(\.\.\., model=model\) fits [^.]*\.": f"Choose other images, or give the model's Size {_FORM}.",
@@ -31,7 +31,6 @@ _REMEDIES = {
     r", so only exact=True works on it": ", so the page cannot preview its effects",
     r"Name one with layer=, or use integrated gradients": "Choose Integrated gradients",
     r"causal_effects needs none": "The Causes page needs none",
-    r"compare_effects needs .* succeeded .*": TOO_FEW,
     r"\b(clean|adversarial|pairing)_weight\b": r"\1 weight",
     r"^eps(=| )": "The budget ",
     r"^sigma ": "The noise ",

@@ -106,8 +106,12 @@ def run_effect_comparison(
     model: ModelSource, attack: AttackResult, settings: RegionSettings, *, reversal: ImageResult | None = None
 ) -> Run[EffectComparison]:
     """It measures the sparsity, roughness and texture of exact maps, for the attack's successes."""
-    if not isinstance(attack, AttackResult) or not attack.success.any():
+    if not isinstance(attack, AttackResult):
         raise InputError("compare_effects needs the result of an attack that succeeded on some images.")
+    if (count := int(attack.success.sum())) < 2:
+        raise InputError(
+            f"Too few images were fooled: raise the budget. The attack succeeded on {count} of {len(attack)}."
+        )
     if reversal is not None and not torch.equal(getattr(reversal, "given", attack.clean), attack.images):
         raise InputError("reversal must be the result of reverse on this very attack.")
     results = [attack.before_attack(), attack, *([] if reversal is None else [reversal])]

@@ -61,4 +61,8 @@ class Mean:
         return cls(float(values.mean()), spread, len(values))
 
     def __format__(self, style: str) -> str:
+        if self.count == 0 or math.isnan(self.value):
+            return "no images"
+        if not math.isfinite(self.spread):
+            return f"{self.value:{style}} (no interval)"
         return f"{self.value:{style}} ± {self.spread:{style.lstrip('+')}}"

@@ -77,7 +77,9 @@ def describe_budget(norm: str, eps: float | None) -> str:
 
 
 def describe_distance(norm: str, distance: float) -> str:
-    """In 255ths where papers do that, unless it is a short decimal like 0.3."""
+    """In 255ths where papers do that, unless it is a short decimal like 0.3 or 0.025."""
+    if NORMS[norm].per_pixel and round(distance, 5) == round(distance, 12):
+        return f"{distance:.5g}"
     if NORMS[norm].per_pixel and round(distance, 2) != round(distance, 6):
         return f"{distance * 255:.3g}/255"
     return f"{distance:.3g}"
