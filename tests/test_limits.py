@@ -16,6 +16,7 @@ from PIL import Image
 
 import explorer as ex
 from explorer.app import uploads, widgets
+from explorer.app.call import Upload
 from explorer.core.storage import write_stored
 from tests.known import linear, pixels
 
@@ -50,7 +51,7 @@ def zip_that_claims(name, size):
 
 
 def upload(name, content):
-    return uploads.open_images([(name, content)], ex.load_model(linear()), (224, 224))
+    return uploads.open_images([Upload(name, content)], ex.load_model(linear(), size=224))
 
 
 def test_a_picture_with_too_many_pixels(tmp_path):
@@ -96,9 +97,9 @@ def test_a_small_file_that_describes_a_huge_model(tmp_path):
     ]:
         content = write_stored(tmp_path / "a", "model", description | change, tensors).read_bytes()
         with refused(message):
-            uploads.open_model(("a.safetensors", content), None, "cpu")
+            uploads.open_model(Upload("a.safetensors", content), None, "cpu")
     with refused("unpacks to"):
-        uploads.open_model(("a.pt", zip_that_claims("a/data/0", 3 * 10**9)), "timm/resnet18", "cpu")
+        uploads.open_model(Upload("a.pt", zip_that_claims("a/data/0", 3 * 10**9)), "timm/resnet18", "cpu")
 
 
 def test_an_upload_never_runs_code_or_lands_outside_its_folder(tmp_path):
@@ -110,9 +111,9 @@ def test_an_upload_never_runs_code_or_lands_outside_its_folder(tmp_path):
     np.savez(arrays := io.BytesIO(), images=np.array([Touching()]))
     for content in (checkpoint.getvalue(), pickle.dumps(Touching(), 2)):
         with refused("could run code"):
-            uploads.open_model((f"../../../..{tmp_path}/ran", content), "cifar10-standard", "cpu")
+            uploads.open_model(Upload(f"../../../..{tmp_path}/ran", content), "cifar10-standard", "cpu")
     with refused("not a PyTorch checkpoint|could run code"):
-        uploads.open_model(("a.py:Net", f"open({str(tmp_path / 'ran')!r}, 'w')".encode()), None, "cpu")
+        uploads.open_model(Upload("a.py:Net", f"open({str(tmp_path / 'ran')!r}, 'w')".encode()), None, "cpu")
     with refused("plain arrays"):
         upload("a.npz", arrays.getvalue())
     assert list(tmp_path.iterdir()) == []
@@ -120,7 +121,7 @@ def test_an_upload_never_runs_code_or_lands_outside_its_folder(tmp_path):
 
 def test_the_server_drops_an_upload_past_its_limit_whatever_the_browser_says(monkeypatch):
     monkeypatch.setattr(widgets, "UPLOAD_BYTES", 25)
-    button = widgets.upload_button("Upload")
+    button = widgets.upload_button("Upload", (received := []).extend)
 
     def send(chunks):
         button._handle_msg({"status": "initializing"})
@@ -128,9 +129,9 @@ def test_the_server_drops_an_upload_past_its_limit_whatever_the_browser_says(mon
             part = {"name": "a", "chunk": chunk, "total_chunks": chunks, "mime_type": "", "data": b"0" * 10}
             button._handle_msg({"status": "upload_event", **part})
         button._handle_msg({"status": "finished"})
-        return button.value
+        return [each.content for each in received]
 
-    assert (send(3), send(2)) == (None, b"0" * 20)
+    assert (send(3), send(2)) == ([], [b"0" * 20])
 
 
 @pytest.mark.parametrize(

@@ -123,13 +123,13 @@ def test_authentication_admits_strangers_unless_it_admits_guests():
 
 
 def test_the_page_takes_no_paths(tmp_path):
-    model = catalog.open_model("cifar10-standard", "cpu")
+    model = catalog.open_model("cifar10-standard")
     for name in (
         str(model.save(tmp_path / "model.safetensors")),
         f"timm/local-dir:{tmp_path}",
         "os.path:join",
     ):
         with pytest.raises(ex.InputError, match="no model named"):
-            catalog.open_model(name, "cpu")
+            catalog.open_model(name)
     with pytest.raises(ex.InputError, match="no image set"):
-        catalog.open_images(str(tmp_path), model)
+        next(catalog.open_images(str(tmp_path), model))

@@ -1,85 +1,158 @@
-import io
+"""What each page shows is the answer to what its controls ask."""
 
-import numpy as np
+import re
+
+import pytest
 import torch
 
 import explorer as ex
-from explorer.app.script import script
+from explorer.app.remedies import in_the_pages_words
+from explorer.core.assets import ASSETS
+from tests.driving import Driver
 from tests.known import linear, pixels
 
-
-def settled(dashboard):
-    dashboard.workspace.wait()
-    return dashboard.workspace
+PHOTOS = sorted((ASSETS / "images" / "photos").glob("*.png"))
 
 
 def test_the_users_model_and_images_are_attacked_as_in_python():
-    dashboard = ex.Dashboard(linear(), pixels(30))
-    settled(dashboard).view.index = 25
-    dashboard.controls.norm.value = "l2"
-    assert torch.equal(settled(dashboard).attack.images, ex.attack(linear(), pixels(30)[25], norm="l2", eps=0.5).images)
-    assert "fit_reverser" in dashboard.pages["Attack"].cards.object
+    page = Driver(linear(), pixels(30)).image(25).press("L2").wait()
+    assert torch.equal(page.shown("adv").images, ex.attack(linear(), pixels(30)[25], norm="l2", eps=0.5).images)
+    assert "no contrastive head" in page.text
 
 
 def test_only_the_last_of_many_slider_moves_is_shown():
-    dashboard = ex.Dashboard()
-    settled(dashboard)
+    page = Driver()
     for notch in range(1, 13):
-        dashboard.controls.eps.value = notch
-    workspace = settled(dashboard)
-    assert workspace.attack.settings["eps"] == 12 / 255
-    assert torch.equal(workspace.reversal.given, workspace.attack.images)
+        page.set("Budget ε", notch)
+    assert page.wait().shown("adv").settings["eps"] == 12 / 255
+    assert torch.equal(page.shown("back").given, page.shown("adv").images)
 
 
-def test_a_result_opens_with_its_own_adversarial_images():
+def test_a_result_opens_with_its_own_adversarial_images_until_a_control_moves():
     result = ex.load_adversarial(linear(), pixels(), pixels() + 0.01, eps=0.02)
-    dashboard = ex.Dashboard(linear(), result)
-    settled(dashboard).view.index = 4
-    assert torch.equal(settled(dashboard).attack.images, result.images[4:5])
-    assert torch.equal(settled(dashboard).attack.clean, pixels()[4:5])
+    page = Driver(linear(), result).image(4).wait()
+    assert torch.equal(page.shown("adv").images, result.images[4:5])
+    assert torch.equal(page.ran(your_model=linear(), your_result=result)["adv"].images, result.images[4:5])
+    assert "6 images fall at L∞ ≤ 0.02" in page.go("Failures").wait().text
+    assert "PGD-19" in page.set("Steps", 19).wait().text
 
 
-def test_a_model_that_does_not_fit_gives_a_sentence():
-    workspace = settled(ex.Dashboard(linear(), pixels(shape=(3, 9, 9))))
-    assert workspace.attack is None
-    assert "fails on 3-channel images of 9x9" in workspace.loading.status.object
+def test_a_model_that_does_not_fit_gives_a_sentence_with_the_pages_remedy():
+    page = Driver(linear(), pixels(shape=(3, 9, 9)))
+    assert "fails on 3-channel images of 9x9" in page.text
+    assert "Choose other images" in page.text
+    assert "load_images" not in page.text
+    for title in page.screen.tabs.widget.items:
+        page.go(title).wait()
+        assert "Run again" in page.labels
 
 
-def section(dashboard, page, title):
-    dashboard.switch.open(page)
-    dashboard.pages[page].chooser.value = title
-    return dashboard.pages[page].switch.pages[title]
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda: ex.load_images(255 * pixels() - 100),
+        lambda: ex.reverse(linear(), pixels()),
+        lambda: ex.load_model(ASSETS / "recorded" / "search-mnist.safetensors"),
+        lambda: ex.load_result(ASSETS / "models" / "mnist-pgd.safetensors"),
+        lambda: ex.train("mnist-sample", "alp", pairing_weight=-1),
+        lambda: ex.attack(linear(), pixels(), eps=3),
+        lambda: ex.attack(ex.load_model(linear(), mean=[0, 0]), pixels()),
+    ],
+)
+def test_the_librarys_remedies_are_put_in_the_pages_words(fault):
+    with pytest.raises(ex.InputError) as refusal:
+        fault()
+    python = r"\w=|\b[a-z]+_[a-z]+\b(?![^ ]*/)"
+    assert re.search(python, str(refusal.value))
+    assert not re.search(python, in_the_pages_words(str(refusal.value)))
 
 
-def ran(section):
-    section._start(None)
-    section.task.wait()
-    return section
+def test_an_old_result_is_dimmed_and_not_exported_and_cancelling_keeps_the_clean_image():
+    page = Driver().image(1)
+    assert page.is_dimmed
+    assert "turning cat into" in page.text
+    assert "images[1]" in page.code
+    assert page.screen.section.figures() == []
+    page.screen.share.send("Save the page as HTML")
+    assert b"turning cat into" not in page.saved()[1].partition(b"<body>")[2]
+    page.image(2).workspace.attacking.cancel()
+    page.workspace.redraw()
+    assert "turning" not in page.text
+    assert 'alt="Clean"' in page.screen.section.cards.widget.object
+    assert "Reversed" not in page.go("Reverse").text
+    assert "Image 2." in page.press("Run again").wait().text
+    assert not page.is_dimmed
 
 
-def test_a_head_is_fitted_on_request_and_every_whole_set_view_runs_live():
-    dashboard = ex.Dashboard(linear(), pixels(8))
-    settled(dashboard).fit_head()
-    assert settled(dashboard).reversal.path.shape[1] == 11
-    for page, title in [("Reverse", "The honest table"), ("Causes", "Whole sets"), ("Causes", "The detector")]:
-        live = ran(section(dashboard, page, title))
-        assert live.runs.result.model_hash == ex.load_model(linear()).weights_hash()
-        assert "Sequential" in live.table.object
-        lines = [each for each in live.code() if not each.startswith("model = ")]
-        exec(script(lines), names := {"model": dashboard.workspace.subject.model, "your_images": pixels(8)})
-        assert repr(names["result"]) == repr(live.runs.result)
+def test_targeting_the_label_says_so():
+    page = Driver().set("Target", "cat").wait()
+    assert "the target, cat, is this image's own label" in page.text
+    assert "does not reach" not in page.text
 
 
-def test_an_uploaded_set_trains_the_searched_architecture_which_can_then_be_compared(cache):
-    dashboard, file = ex.Dashboard(linear(), pixels(4)), io.BytesIO()
-    settled(dashboard)
-    np.savez(file, images=pixels(12).numpy(), labels=np.arange(12) % 2)
-    training = section(dashboard, "Defend", "Train")
-    training.upload.param.update(filename="mine.npz", value=file.getvalue())
-    training.method.value, training.architecture.value, training.epochs.value = "clp", "the Search page's", "2"
-    assert "clp training on 11 images of mine.npz" in ran(training).about.object
-    assert list(cache.glob("*/*")) == []
-    comparing = section(dashboard, "Defend", "Side by side")
-    comparing.models.value, comparing.eps.value = ["your model", "trained 1: clp cells"], "0.3"
-    assert ran(comparing).runs.result.models == comparing.models.value
-    assert "trained 1: clp cells" not in ex.Dashboard(linear(), pixels(4)).sources.model.options
+def test_the_sidebar_hides_the_controls_that_a_page_ignores():
+    page = Driver(linear(), pixels())
+    assert not {"Attack", "Budget ε", "Steps", "Target"} & {*page.go("Certify").labels, *page.go("Search").labels}
+    assert {"Budget ε", "Steps"} & {*page.go("Reverse", "The honest table").labels} == {"Budget ε"}
+
+
+def test_failures_state_the_accuracy_at_the_sidebars_budget():
+    model = ex.load_model(linear(shape=(1, 28, 28), classes=10), size=28)
+    images = pixels(8, (1, 28, 28))
+    page = Driver(model, images, page="Failures", budget="0.5")
+    assert f"at L∞ ≤ 0.00625: {ex.evaluate(model, images, eps=0.00625).rate_at(0.00625)}" in page.text
+    assert "of 8 images fall at L∞ ≤ 0.4, the largest budget tried" in page.text
+    assert "255" not in page.text + page.control("Budget ε").value_label
+    assert "at L∞ ≤ 0: 100.0%" in page.set("Budget ε", 0).wait().text
+
+
+def test_a_cancelled_evaluation_can_be_run_again():
+    page = Driver(linear(), pixels()).go("Failures").press("Cancel")
+    assert "Cancelled." in page.text
+    assert "Live: 6 images of your images" in page.press("Run again").wait().text
+
+
+def test_a_head_can_be_fitted_again_and_its_python_gives_the_same_reversal(monkeypatch):
+    monkeypatch.chdir(PHOTOS[0].parent)
+    model = ex.load_model(linear(), size=8)
+    page = Driver(model, pixels()).upload("Upload images", PHOTOS[0]).wait().press("Fit a contrastive head").wait()
+    assert "the very images shown" in page.text
+    assert torch.equal(page.ran(your_model=model)["back"].images, page.shown("back").images)
+    page.upload("Upload images", PHOTOS[1]).wait()
+    assert f"fitted on the upload {PHOTOS[0].name}, not on these" in page.text
+    assert "the very images shown" not in page.text
+    assert "the very images shown" in page.press("Fit it again, on these").wait().text
+    assert page.query["own"] == "a fitted head"
+
+
+def test_too_few_successes_and_no_budget_are_put_in_words():
+    page = Driver(linear(), pixels(6), page="Causes", section="Whole sets", budget="0")
+    for budget in (0, 0.001):
+        page.set("Budget ε", budget).press("Whole sets").wait().press(
+            "Run live on the sidebar's first 20 images"
+        ).wait()
+        assert "Too few images were fooled: raise the budget" in page.text
+        page.press("The detector").wait().press("Run live on the sidebar's images").wait()
+        assert "Too few images were fooled: raise the budget" in page.text
+        assert not re.search(r"\b(nan|inf)\b", page.text)
+
+
+def test_own_attacks_and_defences_follow_the_sliders_and_have_links_and_python():
+    own = {
+        "attacks": {"brighter": lambda model, x, y, eps: x + eps},
+        "defences": {"coarse": lambda x: (4 * x).round() / 4},
+    }
+    page = (
+        Driver(linear(), pixels(), **own).set("Attack", "brighter").set("Defence", "coarse").set("Budget ε", 4).wait()
+    )
+    assert "brighter, L∞ ≤ 4/255" in page.text
+    assert torch.equal(page.shown("adv").logits, linear()((4 * (pixels()[:1] + 4 / 255)).round() / 4))
+    names = page.ran(
+        your_model=linear(), your_images=pixels(), your_attacks=own["attacks"], your_defences=own["defences"]
+    )
+    assert torch.equal(names["adv"].logits, page.shown("adv").logits)
+    assert Driver(linear(), pixels(), **own, **page.query).text == page.text
+    assert "defence coarse; attack brighter" in Driver(linear(), pixels(), **page.query).text
+    for bad in ({"attacks": {"pgd": print}}, {"defences": [print]}):
+        with pytest.raises(ex.InputError, match="in the menu already|dictionary of functions"):
+            ex.Dashboard(**bad)

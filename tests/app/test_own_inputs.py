@@ -1,6 +1,5 @@
 """The page's side of other people's models and files."""
 
-import io
 import shutil
 
 import pytest
@@ -9,27 +8,18 @@ import torchvision
 
 import explorer as ex
 from explorer.app import catalog
-from explorer.app.script import script
+from explorer.app.call import Upload
+from tests.driving import Driver
 from tests.known import linear, pixels, write_pictures
 
 
-def form_of(dashboard):
-    dashboard.workspace.wait()
-    dashboard.sources.model.value = "another model…"
-    return dashboard.sources.form
-
-
-def submitted(dashboard, name="", file=None, **fields):
-    form = form_of(dashboard)
-    form.name_field.value_input = name
-    for field, text in fields.items():
-        form.fields[field].value = text
+def submitted(page, name="", file=None, **fields):
+    page.set("Model", "another model…").set("Name", name)
+    for label, text in fields.items():
+        page.set(next(each for each in page.labels if each.startswith(label)), text)
     if file is not None:
-        form.upload.param.update(filename=file.name, value=file.read_bytes())
-    form.open()
-    form.task.wait()
-    dashboard.workspace.wait()
-    return form.task.status.object
+        page.upload("Upload weights", file)
+    return page.press("Open the model").wait().text
 
 
 def test_weights_for_a_named_architecture_and_a_zip_with_its_table_work_as_in_python(tmp_path, monkeypatch):
@@ -37,46 +27,58 @@ def test_weights_for_a_named_architecture_and_a_zip_with_its_table_work_as_in_py
     torch.save({"net": torchvision.models.resnet18(num_classes=2).state_dict()}, tmp_path / "mine.pt")
     shutil.make_archive("set", "zip", write_pictures(tmp_path / "set", "a.png", "b.png"))
     (tmp_path / "table.csv").write_text("File;Label\r\nb;Cat\r\na;dog\r\n")
-    dashboard = ex.Dashboard()
-    fields = {"mean": "(0.4, 0.5, 0.6)", "std": "0.2", "size": "16", "classes": "cat, dog"}
-    assert submitted(dashboard, "torchvision/resnet18", tmp_path / "mine.pt", **fields) == ""
-    workspace = dashboard.workspace
-    workspace.upload([(name, (tmp_path / name).read_bytes()) for name in ("table.csv", "set.zip")])
-    workspace.wait()
-    assert dashboard.sources.model.value == "opened 1: mine.pt"
-    assert workspace.subject.images.labels.tolist() == [1, 0]
-    assert "Cat → 0 (cat)" in workspace.loading.status.object
-    exec(script(dashboard.on_screen().code()), names := {})
-    assert torch.equal(names["adv"].images, workspace.attack.images)
-    assert "opened 1: mine.pt" not in ex.Dashboard().sources.model.options
+    page, fields = Driver(), {"Mean": "(0.4, 0.5, 0.6)", "Std": "0.2", "Size": "16", "Classes": "cat, dog"}
+    submitted(page, "torchvision/resnet18", tmp_path / "mine.pt", **fields)
+    page.upload("Upload images", tmp_path / "table.csv", tmp_path / "set.zip").wait()
+    assert page.control("Model").value == "opened 1: mine.pt"
+    assert page.workspace.subject.images.labels.tolist() == [1, 0]
+    assert "Cat → 0 (cat)" in page.text
+    assert torch.equal(page.ran()["adv"].images, page.shown("adv").images)
+    assert "opened 1: mine.pt" not in Driver().control("Model").options
 
 
-def test_a_saved_model_uploads_whole_and_weights_fit_the_users_own_class(tmp_path):
-    dashboard = ex.Dashboard(linear(), pixels())
+def test_a_refused_model_is_mended_in_the_form_which_is_empty_for_the_next(tmp_path):
+    page = Driver(linear(), pixels())
     torch.save(linear(seed=5).state_dict(), tmp_path / "a.pt")
-    assert "no architecture" in submitted(dashboard, file=tmp_path / "a.pt")
-    assert submitted(dashboard, "your model", tmp_path / "a.pt") == ""
-    assert dashboard.workspace.attack.model_hash == ex.load_model(linear(seed=5)).weights_hash()
-    assert submitted(dashboard, file=ex.load_model("cifar10-robust").save(tmp_path / "b.safetensors")) == ""
-    assert dashboard.workspace.reversal is not None
+    assert "no architecture. Fill in Name" in submitted(page, file=tmp_path / "a.pt")
+    assert "1 class names were given for 2" in submitted(page, "your model", Classes="cat")
+    assert not any(each.startswith("opened") for each in page.control("Model").options)
+    submitted(page, "your model", Classes="cat, dog")
+    assert page.shown("adv").model_hash == ex.load_model(linear(seed=5)).weights_hash()
+    assert "Name" not in page.labels
+    assert page.set("Model", "another model…").control("Classes, with commas").value_input == ""
+    assert "Weights: bad.pt" in page.upload("Upload weights", Upload("bad.pt", b"?")).text
+    submitted(page.press("Remove the file"), "mnist-pgd")
+    assert page.control("Model").value == "mnist-pgd"
+    submitted(page, file=ex.load_model("cifar10-robust").save(tmp_path / "b.safetensors"))
+    assert page.shown("back") is not None
 
 
 def test_the_form_takes_no_path_and_no_code(tmp_path):
     (tmp_path / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     (tmp_path / "names.txt").write_text("secret\nnames\n")
     torch.save(linear().state_dict(), weights := tmp_path / "a.pt")
-    dashboard = ex.Dashboard(linear(), pixels())
+    page = Driver(linear(), pixels())
     for name in (f"{tmp_path}/code.py:Net", "os:getcwd", f"timm/../../..{tmp_path}/code.py:Net", f"hf/{tmp_path}"):
-        assert "no model named" in submitted(dashboard, name, weights)
+        assert "no model named" in submitted(page, name, weights)
     assert not (tmp_path / "ran").exists()
-    submitted(dashboard, "your model", weights, classes=str(tmp_path / "names.txt"))
-    assert "secret" not in str(dashboard.workspace.open_model(dashboard.workspace.view.model).classes)
+    assert "1 class names were given" in submitted(page, "your model", weights, Classes=str(tmp_path / "names.txt"))
     with pytest.raises(ex.InputError, match="only the server's own machine"):
         catalog.check_name("hf/owner/name", is_local=False)
 
 
 def test_a_wrong_choice_of_files_gets_a_sentence():
-    workspace = ex.Dashboard(linear(), pixels()).workspace
-    workspace.upload([("a.zip", b""), ("b.png", io.BytesIO().getvalue())])
-    workspace.wait()
-    assert "one zip" in workspace.loading.status.object
+    page = Driver(linear(), pixels()).upload("Upload images", Upload("a.zip", b""), Upload("b.png", b""))
+    assert "one zip" in page.wait().text
+
+
+@pytest.mark.parametrize("table_first", [False, True])
+def test_a_table_pairs_with_its_pictures_in_either_order_and_the_same_files_load_again(tmp_path, table_first):
+    pictures = sorted(write_pictures(tmp_path, "a.png", "b.png").iterdir())
+    page, uploads = Driver(linear(), pixels()), [pictures, [Upload("t.csv", b"file,label\nb.png,0\na.png,1\n")]]
+    for files in uploads[:: -1 if table_first else 1]:
+        page.upload("Upload images", *files).wait()
+    assert page.workspace.subject.images.labels.tolist() == [1, 0]
+    for _ in range(2):
+        page.set("Images", "your images").wait().upload("Upload images", *pictures).wait()
+        assert page.shown("adv").names == ["a.png"]

@@ -49,10 +49,17 @@ def test_errors_become_sentences_and_internals_stay_in_the_log():
         raise error
 
     scheduler, messages = Scheduler(), []
-    for error in (ex.InputError("Bad input."), KeyError("/secret/path"), OSError(errno.ENOSPC, "")):
+    for error in (
+        ex.InputError("Bad input."),
+        KeyError("/secret/path"),
+        OSError(errno.ENOSPC, ""),
+        SystemExit(1),
+        ValueError(),
+    ):
         scheduler.submit(Lane.QUICK, Job(failing(error), lambda _: None, messages.append, messages.append))
         assert scheduler.wait_until_idle(30)
     assert messages[0] == "Bad input."
     assert "KeyError" in messages[1]
     assert "secret" not in messages[1]
     assert "disk is full" in messages[2]
+    assert ["SystemExit" in each for each in messages[3:]] == [True, False]

@@ -1,5 +1,7 @@
 """Links, "Copy as Python" and exports, for every section of every page."""
 
+import io
+import zipfile
 from urllib.parse import parse_qsl
 
 import pytest
@@ -7,94 +9,105 @@ import torch
 from bokeh.document import Document
 
 import explorer as ex
-from explorer.app.dashboard import _PAGES
-from explorer.app.script import script
-from explorer.app.share import contents
-from explorer.app.task import Task
+from explorer.app.screen import PAGES
+from explorer.core.result import Result
 from explorer.plots.figure_files import for_the_browser
-from explorer.plots.report import Group, html_report
+from tests.driving import Driver
 from tests.known import linear, pixels
 
 PLACES = [
-    {"page": page.title} | ({} if section is None else {"section": section.title})
-    for page in _PAGES
-    for section in getattr(page, "sections", [None])
+    {"page": page.title} | ({"section": section.title} if len(page.sections) > 1 else {})
+    for page in PAGES.values()
+    for section in page.sections
 ]
+LOST = "A link cannot bring back"
 
 
-def opened(model=None, images=None, /, **query):
-    dashboard = ex.Dashboard(model, images)
-    dashboard.follow(query)
-    dashboard.workspace.wait()
-    page = dashboard.on_screen()
-    for part in vars(getattr(page, "section", page)).values():
-        if isinstance(task := getattr(part, "task", part), Task):
-            task.wait()
-    return dashboard
-
-
-def query_of(dashboard):
-    return dict(parse_qsl(dashboard.link.address.query, keep_blank_values=True))
-
-
-def ran(dashboard, **given):
-    exec(script(dashboard.on_screen().code()), given)
-    return given
+@pytest.fixture(scope="module")
+def model():
+    return ex.fit_reverser(ex.load_model(linear(), classes=["</script><b>", "$$x$$ {y}"]), pixels(8), updates=2)
 
 
 def test_a_link_restores_the_sidebar_the_page_and_its_controls():
     chosen = {"model": "cifar10-robust", "image": "7", "norm": "l2", "budget": "12.5", "steps": "3", "target": "6"}
     chosen |= {"page": "Causes", "section": "By hand", "action": "keep", "patches": "[3,4]"}
-    first = opened(**chosen)
-    assert chosen.items() <= query_of(first).items()
-    second = opened(**query_of(first))
-    attack = second.workspace.attack
+    page = Driver(**chosen)
+    assert chosen.items() <= page.query.items()
+    attack = page.workspace.attacking.value
     assert (attack.model_name, attack.settings["eps"], attack.targets.tolist()) == ("cifar10-robust", 0.78125, [6])
     assert torch.equal(attack.clean, ex.load_images("cifar10-sample").images[[7]])
-    assert second.on_screen().section.board.chosen == [3, 4]
-    assert second.notice.object == ""
+    assert (page.control("Target").value, page.screen.section.board.widget.chosen) == ("frog", [3, 4])
+    assert LOST not in page.text
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "page=Failures&count=1000000000&order=margin&counted=Live&attribution=grad-cam&model=your+model",
+        "page=Search&section=Networks&run=Recorded:+CIFAR-10&time=40&edge=3",
+        "page=Certify&section=A+black+box&data=CIFAR-10&example=3",
+        "page=Defend&section=Side+by+side&run=Recorded:+CIFAR-10&closer=0&beside=1",
+        "page=Defend&section=Train&architecture=small-vit&method=trades&epochs=3&train_eps=8/255&train_target=",
+    ],
+)
+def test_links_of_the_first_release_still_open(link):
+    query = dict(parse_qsl(link, keep_blank_values=True))
+    page = Driver(linear(), pixels(), **query)
+    assert query.items() <= page.query.items()
+    assert LOST not in page.text
+
+
+def test_a_link_restores_a_gallery_failure_a_class_filter_and_the_open_form(model):
+    page = Driver(model, pixels(30), page="Failures", count="100")
+    page.set("Class", "$$x$$ {y}").screen.section.gallery.widget._handle_msg(25)
+    page.set("Model", "another model…").set("Name", "resnet18").wait()
+    for title in ("Failures", "Attack"):
+        assert "Worst case" in page.go(title).wait().text
+        other = Driver(model, pixels(30), **page.query)
+        assert (other.text, other.query, other.control("Name").value_input) == (page.text, page.query, "resnet18")
+    assert torch.equal(page.ran(your_model=model, your_images=pixels(30))["adv"].images, page.shown("adv").images)
+    assert "PGD-20" in page.press("Attack afresh").wait().text
 
 
 def test_a_link_cannot_set_what_the_controls_do_not_allow():
-    hostile = {
-        "model": "hf/anyone/anything",
-        "images": "/etc",
-        "image": "-1",
-        "steps": "1e9",
-        "page": "<b>",
-        "budget": "NaN",
-    }
-    dashboard = opened(**hostile, target="999")
-    assert query_of(dashboard) == query_of(opened())
-    assert all(name in dashboard.notice.object for name in hostile)
-    assert "<b>" not in dashboard.notice.object
+    hostile = {"model": "hf/anyone/anything", "images": "/etc", "image": "-1", "steps": "1e9", "page": "<b>"}
+    hostile |= {"budget": "NaN", "target": "999", "count": "[", "device": "meta"}
+    page = Driver(**hostile)
+    assert page.query == Driver().query
+    assert all(name in page.screen.notice.object for name in hostile.keys() - {"device"})
+    assert "<b>" not in page.screen.notice.object
 
 
-def test_the_copied_python_gives_the_images_on_screen():
-    dashboard = opened(image="2", budget="3.5", steps="5", stride="0.5", target="least-likely")
-    names = ran(dashboard)
-    assert "eps=3.5 / 255" in script(dashboard.on_screen().code())
-    assert torch.equal(names["adv"].images, dashboard.workspace.attack.images)
-    assert torch.equal(names["back"].images, dashboard.workspace.reversal.images)
+@pytest.mark.parametrize(
+    "query", [{"steps": "1"}, {"budget": "3.5", "steps": "5", "stride": "0.5", "target": "random"}]
+)
+def test_the_copied_python_gives_the_images_on_screen(query):
+    page = Driver(image="2", **query)
+    names = page.ran()
+    assert f"eps={query.get('budget', 8)} / 255" in page.code
+    assert all(torch.equal(names[each].images, page.shown(each).images) for each in ("adv", "back"))
+
+
+def test_the_failures_are_exported_as_often_as_asked(model):
+    page = Driver(model, pixels(), page="Failures").press("Export").wait()
+    save = next(each for each in page.labels if each.endswith("PNGs"))
+    page.press(save).press(save)
+    assert len(page.sent) == 2
+    assert "table.csv" in zipfile.ZipFile(io.BytesIO(page.saved()[1])).namelist()
+    assert save not in page.press("L2").labels
 
 
 @pytest.mark.parametrize("place", PLACES, ids=lambda place: " ".join(place.values()))
-def test_every_section_has_a_link_python_that_runs_a_report_and_figures(place):
-    model = ex.fit_reverser(ex.load_model(linear(), classes=["</script><b>", "$$x$$ {y}"]), pixels(8), updates=2)
-    dashboard = opened(model, pixels(4), **place, **{"draws": "200"})
-    page = dashboard.on_screen()
-    assert dashboard.link.restore(query_of(dashboard)) == []
-    assert place.items() <= query_of(dashboard).items()
-    names, shown = ran(dashboard, your_model=model, your_images=pixels(4)), getattr(page, "section", page)
-    on_screen = shown.runs.result if hasattr(shown, "runs") else getattr(shown, "shown", None)
-    if "result" in names:
-        columns = ["radius", "votes"] if place.get("section") == "One image" else slice(None)
-        theirs, ours = (
-            each.to_frame().drop(columns="seconds", errors="ignore")[columns] for each in (names["result"], on_screen)
-        )
-        assert theirs.equals(ours)
-    page.layout.get_root(Document())
-    html = html_report("A page", Group(list(contents(page.layout))))
+def test_every_section_has_a_link_python_that_runs_a_report_and_figures(model, place):
+    page = Driver(model, pixels(4), **place, draws="200")
+    assert place.items() <= page.query.items()
+    assert Driver(model, pixels(4), **page.query).text == page.text
+    names = page.ran(your_model=model, your_images=pixels(4))
+    summaries = {repr(each) for each in names.values() if isinstance(each, Result)}
+    assert {repr(each.value) for each in page.screen.section.answers if isinstance(each.value, Result)} <= summaries
+    page.screen.main.get_root(Document())
+    page.screen.share.send("Save the page as HTML")
+    html = page.saved()[1].decode()
     assert "rx-text" in html.partition("<body>")[2]
     assert "</script><b>" not in html
-    assert for_the_browser(page.figures()) or place.get("section") == "Train"
+    assert for_the_browser(page.screen.section.figures()) or place.get("section") == "Train"

@@ -5,8 +5,7 @@ import torch
 from bokeh.models import Title
 
 import explorer as ex
-from explorer.app import catalog
-from explorer.plots import bandit, cards
+from explorer.plots import bandit, cards, failures
 from explorer.plots.tiles import attack_tiles
 from tests.known import linear, pixels
 
@@ -45,7 +44,25 @@ def test_effect_maps_share_one_symmetric_scale():
 
 
 def test_every_operation_has_a_band_and_all_but_one_a_cross():
-    result = catalog.recorded("search-mnist")
+    result = ex.load_result("recorded/search-mnist")
     for edge in result.edges:
         bands, *_, crosses = bandit.edge_bands(result, edge)
         assert (len(bands.split()), len(crosses)) == (9, 8)
+
+
+def test_figures_keep_long_class_names_whole_and_give_confidences():
+    names = ["great white shark, white shark, man-eater, Carcharodon carcharias", "tench"]
+    result = ex.attack(ex.load_model(linear(), classes=names), pixels(6), eps=0.1)
+    titles = [
+        " ".join(each.text.split()).replace("- ", "-") for each in hv.render(result.plot()).select({"type": Title})
+    ]
+    assert any(names[0] in each for each in titles)
+    assert any(each.endswith(f"{result.logits[0].softmax(0).max():.1%}") for each in titles)
+    ticks = failures.confusions(result).opts.get().kwargs["yticks"]
+    assert ticks[0][1].replace("-\n", "-").replace("\n", " ") == names[0]
+
+
+def test_the_reward_axis_holds_the_rewards():
+    result = ex.load_result("recorded/search-cifar10")
+    low, high = bandit.reward_curves(result).opts.get().kwargs["ylim"]
+    assert all(low < each["reward"] < high for each in result.history)
