@@ -125,6 +125,8 @@ def settle(page):
 def rest(page, seconds=120):
     """Wait until the visitor has no job left, and the browser has taken in the last update."""
     for _ in range(2):
+        # The server answers this only once it has dealt with the last click.
+        page.evaluate("fetch('/favicon.ico', {cache: 'no-store'}).then(() => new Promise(requestAnimationFrame))")
         page.locator("html[data-busy=false]").wait_for(state="attached", timeout=1000 * seconds)
         page.frames_received.append(None)
         while page.frames_received:

@@ -6,13 +6,12 @@
     if (node.nodeType == Node.TEXT_NODE && node.textContent.trim()) lines.push(node.textContent.trim())
     if (node.nodeType != Node.ELEMENT_NODE || ["STYLE", "SCRIPT", "LEGEND"].includes(node.tagName)) return
     const style = getComputedStyle(node)
-    if (style.display == "none" || node.role == "tooltip" || node.classList.contains("bk-Figure")) {
-      if (style.display == "none" || node.getBoundingClientRect().right <= innerWidth) return
-    }
+    if (style.display == "none" || node.role == "tooltip") return
     const box = node.getBoundingClientRect()
     if (box.width > 2 && box.height > 2 && box.right > innerWidth + 1 && !scrolls && !node.closest(".MuiSlider-root")) {
       lines.push(`OUTSIDE the window: ${node.tagName} ${node.className}`)
     }
+    if (node.classList.contains("bk-Figure")) return lines.push(...chart(views.get(node).model))
     if (node.classList.contains("rx-stale") && box.height > 20) lines.push("DIMMED")
     if (node.tagName == "IMG") lines.push(`picture ${hash(node.src)}`)
     if (node.tagName == "INPUT" && node.type != "file") lines.push(`input ${node.type == "checkbox" ? node.checked : Number(node.value) ? +Number(node.value).toFixed(6) : node.value}`)
@@ -22,7 +21,6 @@
     const inner = scrolls || node.classList.contains("rx-scroll")
     for (const each of [...(node.shadowRoot?.childNodes ?? []), ...node.childNodes]) visit(each, inner)
   }
-  visit(document.body, false)
 
   const plain = (value) =>
     typeof value == "number" ? +value.toPrecision(5) : value && typeof value == "object" ? Array.from(value, plain) : value
@@ -36,6 +34,8 @@
     })
     return [[title, ranges], axes, ...layers].map((each) => `chart ${JSON.stringify(each)}`)
   }
-  const figures = [...Bokeh.documents[0].all_models].filter((each) => each.type == "Figure")
-  return [...lines, ...figures.map(chart).sort().flat()]
+  // The document also keeps the models of charts that have left the screen.
+  const views = new Map([...Bokeh.index.all_views()].map((each) => [each.el, each]))
+  visit(document.body, false)
+  return lines
 }

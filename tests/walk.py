@@ -40,9 +40,16 @@ PHOTOS = sorted((ASSETS / "images" / "photos").glob("*.*g"))
 LOST = "A link cannot bring back these"
 
 
-def snapshot(page):
-    """Lines for all the text, pictures and charts that the browser holds."""
-    return page.evaluate(SNAPSHOT)
+def held(page):
+    """Lines for all the text, pictures and charts that the browser holds, once it is at rest."""
+    page.mouse.move(0, 0)
+    rest(page, 300)
+    # The browser may still be drawing what it has received.
+    before, now = None, page.evaluate(SNAPSHOT)
+    while now != before:
+        page.wait_for_timeout(500)
+        before, now = now, page.evaluate(SNAPSHOT)
+    return [each for each in now if not each.startswith(LOST)]
 
 
 def assert_same(ours, theirs, what):
@@ -238,13 +245,8 @@ class Walk:
         rest(page, 300)
         return page
 
-    def _held(self, page):
-        page.mouse.move(0, 0)
-        rest(page, 300)
-        return [each for each in snapshot(page) if not each.startswith(LOST)]
-
     def check(self):
-        page, ours = self.page, self._held(self.page)
+        page, ours = self.page, held(self.page)
         text = "\n".join(ours)
         assert not re.search(
             r"\b(nan|inf|None)\b|failed unexpectedly|Stopped after|Still running|^OUTSIDE",
@@ -263,7 +265,7 @@ class Walk:
         )
         if is_private:
             self.reload()
-        assert_same(ours, self._held(page if is_private else fresh), "reloaded" if is_private else "fresh")
+        assert_same(ours, held(page if is_private else fresh), "reloaded" if is_private else "fresh")
         assert page.problems + fresh.problems == []
         fresh.context.close()
         self._check_the_python(text)

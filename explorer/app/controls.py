@@ -118,7 +118,7 @@ class Controls:
         return Menu(self, name, pmui.Select(label=label, **_FIELD, **_sized(width, 130)), options, default)
 
     def several(self, name: str, label: str, options: Options, default: list[str]) -> Menu:
-        widget = pmui.MultiChoice(label=label, margin=(7, 10), align="center", **_sized(None, 240))
+        widget = pmui.MultiChoice(label=label, margin=(7, 10), align="center", **_sized(None, 200))
         return Menu(self, name, widget, options, default)
 
     def buttons(self, name: str, options: Options, width: int, default: Any = None) -> Menu:

@@ -35,8 +35,8 @@ _REMEDIES = {
     r"^eps(=| )": "The budget ",
     r"^sigma ": "The noise ",
 }
-# While a run goes on, its finished part calls itself stopped. The status line knows better.
-_ABOUT_A_PART = ("Stopped after ", "Stopped with ")
+# While a run goes on, its finished part calls itself stopped; the status line knows better. Checkpoints change no number.
+_ABOUT_THE_RUN = ("Stopped after ", "Stopped with ", "Resumed: ", "The checkpoint held ")
 
 
 def in_the_pages_words(message: str) -> str:
@@ -46,7 +46,7 @@ def in_the_pages_words(message: str) -> str:
 
 
 def warnings(texts: Iterable[str]) -> str:
-    return cards.warnings(in_the_pages_words(each) for each in texts if not each.startswith(_ABOUT_A_PART))
+    return cards.warnings(in_the_pages_words(each) for each in texts if not each.startswith(_ABOUT_THE_RUN))
 
 
 def notes_on(result: Result) -> str:

@@ -14,8 +14,6 @@ from explorer.core.options import Settings
 from explorer.plots import cards
 
 _LABELS = {name: each.label for name, each in METHODS.items()} | METHOD_NAMES
-# Left to itself, Panel makes a layout at least as wide as all its parts in one line.
-_SHRINKS: dict[str, Any] = {"min_width": 1}
 
 
 def choices(settings: type[Settings], name: str) -> dict[str, str]:
@@ -42,14 +40,16 @@ def muted(text: str, **options: Any) -> pn.pane.HTML:
     return html_pane(cards.paragraph(text, "muted"), **options)
 
 
-def row(*parts: Any, **layout: Any) -> pn.Row:
+def row(*parts: Any, min_width: int = 0) -> pn.Row:
     """In a narrow window, it wraps. A part may be a control or a place, for the widget that it holds."""
-    return pn.Row(*map(_widget, parts), sizing_mode="stretch_width", styles={"flex-wrap": "wrap"}, **_SHRINKS | layout)
+    # As a style, since Panel would raise its own min_width to that of all the parts in one line.
+    styles = {"flex-wrap": "wrap", "min-width": f"{min_width}px"}
+    return pn.Row(*map(_widget, parts), sizing_mode="stretch_width", styles=styles)
 
 
-def column(*parts: Any, **layout: Any) -> pn.Column:
-    sizing = {} if "width" in layout else {"sizing_mode": "stretch_width", **_SHRINKS}
-    return pn.Column(*map(_widget, parts), **sizing | layout)
+def column(*parts: Any, min_width: int = 0, **layout: Any) -> pn.Column:
+    sizing = {} if "width" in layout else {"sizing_mode": "stretch_width", "styles": {"min-width": f"{min_width}px"}}
+    return pn.Column(*map(_widget, parts), **sizing, **layout)
 
 
 def _widget(part: Any) -> Any:

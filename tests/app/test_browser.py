@@ -1,13 +1,17 @@
 """The real `panel serve explorer` in Chromium, with every other host unreachable."""
 
+import json
 import re
 import zipfile
 
 import pytest
 from playwright.sync_api import expect
 
+import explorer as ex
+from explorer.app.screen import PAGES
 from explorer.core.assets import ASSETS
-from tests.browser import CHROMIUM, browsing, choose, click, new_page, see, serving, settle
+from tests.browser import CHROMIUM, browsing, choose, click, new_page, rest, see, serving, settle
+from tests.walk import Walk, held
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium or Chrome on the PATH")
 
@@ -152,7 +156,7 @@ def test_defend_shows_claim_and_rebuttal_and_a_trained_model_joins_the_menu(page
 def test_search_replays_runs_live_beside_the_sliders_and_can_be_cancelled(page):
     click(page, "tab", "Search")
     see(page, "141 of 141 evaluations; 1 of 9²⁰")
-    page.get_by_role("slider").nth(5).press("Home")
+    page.get_by_role("slider", name="Evaluation").press("Home")
     see(page, "1 of 141 evaluations; 9²⁰ of 9²⁰")
     click(page, "button", "Search on MNIST")
     see(page, re.compile(r"Searching: \d+%, about .* left"))
@@ -200,3 +204,65 @@ def test_masked_gradients_in_l2_and_what_the_page_shows_after_a_visit_to_another
     click(page, "tab", "Failures")
     see(page, "Found and overcome")
     wait_for_plot(page, "robust", is_drawn)
+
+
+def test_slider_labels_show_the_values_in_use(page):
+    budget, _, stride = page.locator("strong").all()
+    page.get_by_role("slider", name="Budget").press("End")
+    page.get_by_role("slider", name="Step size").press("End")
+    expect(budget).to_have_text("32/255")
+    expect(stride).to_have_text("1 ε")
+    click(page, "button", "L2")
+    expect(budget).to_have_text("2")
+    choose(page, "Model", "mnist-standard")
+    expect(budget).to_have_text("4")
+
+
+def test_patches_are_chosen_by_keyboard(page):
+    page.goto(page.url.partition("?")[0] + "?page=Causes&section=By+hand")
+    see(page, "0 repaired")
+    page.get_by_role("checkbox", name="Patch in row 1, column 1:").focus()
+    for key in ("ArrowRight", "ArrowDown", "Space", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    see(page, "2 repaired")
+    page.wait_for_url("**patches=%5B9%2C10%5D**")
+
+
+def test_saving_works_twice_the_title_is_no_link_and_the_reward_axis_follows_the_run(page):
+    assert page.get_by_role("link", name="Robustness explorer").count() == 0
+    click(page, "tab", "Search")
+    choose(page, "Show", "Recorded: CIFAR-10")
+    for _ in range(2):
+        with page.expect_download() as download:
+            click(page, "button", "Save as JSON")
+        assert "operations" in json.loads(download.value.path().read_text())
+    lines = held(page)
+    (title,) = (lines[at - 1] for at, each in enumerate(lines) if each.startswith('chart [["Reward"'))
+    low, high = json.loads(title.removeprefix("chart "))[1][1]
+    assert all(low < each["reward"] < high for each in ex.load_result("recorded/search-cifar10").history)
+
+
+def test_every_section_fits_a_window_of_1024_pixels(page):
+    page.set_viewport_size({"width": 1024, "height": 768})
+    for each in PAGES.values():
+        click(page, "tab", each.title)
+        for section in each.sections:
+            if len(each.sections) > 1:
+                click(page, "button", section.title)
+            assert [line for line in held(page) if line.startswith("OUTSIDE")] == [], section.title
+
+
+def test_a_random_walk_never_meets_a_wrong_or_stale_page(opener):
+    url, browser = opener
+    walk = Walk(browser, url, seed=1)
+    walk.go(rests=5)
+    assert walk.numbers_checked
+    walk.page.context.close()
+
+
+def test_a_lost_server_is_announced(opener):
+    with serving() as url:
+        (page := new_page(opener[1])).goto(url)
+        rest(page)
+    expect(page.get_by_role("alertdialog")).to_contain_text("The connection to the server is lost")
+    page.context.close()

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.browser import CHROMIUM, browsing, choose, click, new_page, see, serving, settle
+from tests.browser import CHROMIUM, browsing, choose, click, new_page, see, serving, settle, share
 from tests.known import OWN_CLASS, linear
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium or Chrome on the PATH")
@@ -49,11 +49,6 @@ def leave(*pages):
         settle(page)
         assert page.problems == []
         page.context.close()
-
-
-def share(page, item):
-    click(page, "button", "Share")
-    page.get_by_role("menuitem", name=item).click()
 
 
 def saved(page, item, path):

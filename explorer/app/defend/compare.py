@@ -33,7 +33,7 @@ class CompareSection(RunSection):
             controls.menu(name, label, {"": 0}) for name, label in [("closer", "Look closer at"), ("beside", "Beside")]
         ]
         self.looks = [Charts(2, fixed=True) for _ in self.chosen]
-        looks = [column(*each, min_width=480) for each in zip(self.chosen, self.looks, strict=True)]
+        looks = [column(*each, min_width=500) for each in zip(self.chosen, self.looks, strict=True)]
         self.layout = column(
             row(self.runs, self.models, self.eps, self.running.starter("Compare")),
             self.running.line,
