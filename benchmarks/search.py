@@ -11,11 +11,11 @@ import torch
 
 import explorer as ex
 from explorer.core.assets import ASSETS
-from explorer.core.progress import finish
 from explorer.core.rates import Mean, Rate
 from explorer.nas.problems import Rewards, TableProblem
 from explorer.nas.search import run_search
 from explorer.nas.settings import RULES, SearchSettings
+from explorer.run.finish import finish
 
 SEEDS = range(1000, 1300)
 
@@ -25,7 +25,7 @@ def compare_rules(data: Path) -> None:
     for noise in (0, 0.03):
         for rule in RULES:
             runs = (SearchSettings(rule=rule, noise=noise, seed=seed, baselines=False) for seed in SEEDS)
-            found = [finish(run_search(TableProblem(rewards, each), each), rule).true_reward for each in runs]
+            found = [finish(run_search(TableProblem(rewards, each), settings=each), rule).true_reward for each in runs]
             print(f"Noise {noise}, {rule}: {Mean.of(100 * torch.tensor(found)):.2f}")
 
 

@@ -57,7 +57,7 @@ def options(verb: Verb) -> list[Parameter]:
     for name, option in verb.settings.options().items():
         kinds = [option.kind.__name__]
         kinds += ["str"] * (name.rpartition("_")[2] == "eps") + ["None"] * (option.default is None)
-        kinds += ["AttackFunction"] * ("Callable" in str(verb.settings.model_fields[name].annotation))
+        kinds += ["AttackFunction"] * option.takes_function
         choices = f" One of: {', '.join(option.choices)}." if option.choices else ""
         found.append(Parameter(name, " | ".join(kinds), repr(option.default), option.help + choices))
     return sorted(found, key=lambda each: (each.name != "eps", each.name == "seed"))

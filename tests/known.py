@@ -93,3 +93,9 @@ class Wrapped(nn.Module):
 
     def forward(self, images):
         return self.after(self.inner(self.before(images)))
+
+
+def stop_when(run, is_enough=lambda so_far: True):
+    """Cancel a run once its finished part is enough, as the page does."""
+    next(each for each in run if each.so_far is not None and is_enough(each.so_far()))
+    run.close()

@@ -4,16 +4,19 @@ import os
 import signal
 import time
 
+import pandas as pd
 import pytest
 import torch
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 
 import explorer as ex
+from explorer.calls import start
 from explorer.cli import main
 from explorer.core.progress import outcome
-from explorer.smoothing.certify import run_certification
-from explorer.smoothing.settings import CertifySettings
-from tests.known import linear, pixels, small_cnn
+from explorer.run.checkpoint import RESUMED
+from explorer.verbs import VERBS
+from tests.known import linear, pixels, small_cnn, stop_when
+from tests.test_rules import METHODS, labelled
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +34,34 @@ def test_evaluate_gives_the_local_result(client):
     spread, local = ex.evaluate(linear(), images, client=client, **options), ex.evaluate(linear(), images, **options)
     assert torch.equal(spread.images, local.images)
     assert (repr(spread), spread.found_by) == (repr(local), local.found_by)
+
+
+@pytest.mark.filterwarnings("error:.*not the same on a worker")
+@pytest.mark.parametrize("verb", [name for name in METHODS if "client" in VERBS[name].execution])
+def test_every_per_image_verb_gives_the_local_result(verb, client):
+    with get_task_stream(client) as tasks:
+        spread = METHODS[verb](small_cnn(), labelled(), client=client)
+    assert any("on_a_worker" in each["key"] for each in tasks.data)
+    pd.testing.assert_frame_equal(spread.to_frame(), METHODS[verb](small_cnn(), labelled()).to_frame(), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error:.*not the same on a worker")
+def test_the_users_attack_and_a_surrogate_travel(client):
+    def brighter(model, x, y, eps):
+        return x + eps
+
+    assert torch.equal(ex.attack(linear(), pixels(), brighter, eps=0.1, client=client).images, pixels() + 0.1)
+    spread, local = (ex.attack(linear(), pixels(), surrogate=linear(seed=1), client=each) for each in (client, None))
+    assert torch.equal(spread.images, local.images)
+
+
+def test_a_run_that_began_here_goes_on_there(client, tmp_path):
+    stop_when(start("attack", linear(), pixels(2100), checkpoint=tmp_path))
+    resumed = ex.attack(linear(), pixels(2100), checkpoint=tmp_path, client=client)
+    assert (resumed.warnings, torch.equal(resumed.images, ex.attack(linear(), pixels(2100)).images)) == (
+        [RESUMED],
+        True,
+    )
 
 
 def test_models_that_hold_other_models_travel_too(client):
@@ -52,8 +83,8 @@ def test_the_command_line_takes_an_address(client, tmp_path):
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing(client):
-    images, settings = pixels(64), CertifySettings(n=20_000)
-    run = run_certification(linear(), images, settings, client=client)
+    images = pixels(64)
+    run = start("certify", linear(), images, n=20_000, client=client)
     while next(run).so_far is None:
         pass
     processes = client.run(os.getpid)
@@ -66,7 +97,7 @@ def test_a_worker_that_is_killed_midway_changes_nothing(client):
 
 
 def test_a_run_that_is_closed_leaves_no_work_behind(client):
-    run = run_certification(linear(), pixels(500), CertifySettings(n=50_000), client=client)
+    run = start("certify", linear(), pixels(500), n=50_000, client=client)
     next(run)
     run.close()
     deadline = time.monotonic() + 30

@@ -15,10 +15,12 @@ import explorer as ex
 from explorer import cli
 from explorer.cli import main
 from explorer.core import progress
-from explorer.core.progress import PART
+from explorer.core.result import PART
 from explorer.plots import figure_files
+from explorer.run.finish import finish
 from tests.browser import CHROMIUM
 from tests.known import OWN_CLASS, linear, pixels, write_pictures
+from tests.test_resuming import dying_after
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +120,7 @@ def with_ctrl_c(words, when=lambda step: step.so_far is not None):
     fraction = progress.Progress.fraction.fget
 
     def interrupting(step):
-        if sys._getframe(1).f_code is progress.finish.__code__ and when(step):
+        if sys._getframe(1).f_code is finish.__code__ and when(step):
             raise KeyboardInterrupt
         return fraction(step)
 
@@ -197,10 +199,7 @@ def test_a_parts_figure_says_so_and_a_command_without_output_resumes(monkeypatch
     words = ["attributions", *SUBJECT.split(), "--figure", "a.svg"]
     assert with_ctrl_c(words) == 130
     assert "only a part" in Path("a.part.svg").read_text(encoding="utf-8")
-    from explorer.causal import attributions
-
-    explained, real = [], attributions._integrated_gradients
-    monkeypatch.setattr(attributions, "_integrated_gradients", lambda *given: explained.append(1) or real(*given))
+    explained = dying_after(monkeypatch, None)
     assert main(words) == 0
     assert len(explained) == 2
 

@@ -10,14 +10,8 @@ import torch
 from torch import nn
 
 import explorer as ex
-from explorer.app import catalog
 from explorer.cli import main
-from explorer.core import journal
-from explorer.core.journal import RESUMED, journalling
-from explorer.core.progress import outcome
-from explorer.smoothing import certify, denoising
-from explorer.smoothing.result import CertificationResult
-from explorer.smoothing.settings import CertifySettings
+from explorer.run.checkpoint import RESUMED
 from explorer.training import sweep
 from tests.known import Wrapped, linear, pixels
 from tests.test_resuming import Killed, dying_after
@@ -40,14 +34,15 @@ def test_certify_starts_again_for_another_model_and_keeps_the_earlier_file(tmp_p
     other = run(turned(-1))
     assert torch.equal(other.predictions, ex.certify(turned(-1), pixels(), sigma=0.01, n=100).predictions)
     assert not torch.equal(other.predictions, first.predictions)
-    assert other.warnings[0].endswith("kept as run.earlier-1.safetensors.")
-    assert RESUMED in run(turned(1), checkpoint=tmp_path / "run.earlier-1.safetensors").warnings
+    (aside,) = tmp_path.glob("run.*.safetensors")
+    assert other.warnings == [f"The checkpoint held another run, which is kept as {aside.name}."]
+    assert RESUMED in run(turned(1), checkpoint=aside).warnings
 
 
 @pytest.mark.parametrize("method", [ex.attack, ex.evaluate])
 def test_a_folder_serves_its_own_model_alone(method, tmp_path, monkeypatch):
     run = partial(method, images=pixels(), eps=0.01, checkpoint=tmp_path)
-    dying_after(monkeypatch, journal, 1)
+    dying_after(monkeypatch, 1)
     with pytest.raises(Killed):
         run(turned(1))
     other, same = run(turned(-1)), run(turned(1))
@@ -66,9 +61,8 @@ def test_training_starts_again_with_another_activation(tmp_path):
 
 def test_a_sweep_resumes_with_its_own_architecture_alone(tmp_path, monkeypatch):
     def run(sign):
-        with journalling(tmp_path, "sweep"):
-            options = {"weights": [0], "epochs": 1, "steps": 1, "architecture": turned(sign)}
-            return ex.sweep_pairing(labelled(), ex.load_images(pixels(2, seed=1), labels=[0, 1]), **options)
+        options = {"weights": [0], "epochs": 1, "steps": 1, "architecture": turned(sign), "checkpoint": tmp_path}
+        return ex.sweep_pairing(labelled(), ex.load_images(pixels(2, seed=1), labels=[0, 1]), **options)
 
     with monkeypatch.context() as patch, suppress(ZeroDivisionError):
         patch.setattr(sweep, "run_comparison", lambda *_: 1 / 0)
@@ -97,7 +91,7 @@ def test_robustify_resumes_for_its_own_function_alone(tmp_path, monkeypatch):
 
         return ex.robustify(scores, pixels(4), latent=4, epochs=1, autoencoder_epochs=1, **options)
 
-    dying_after(monkeypatch, denoising, 3)
+    dying_after(monkeypatch, 3)
     with pytest.raises(Killed):
         run(0, checkpoint=tmp_path)
     other = run(50, checkpoint=tmp_path)
@@ -149,22 +143,17 @@ def test_a_command_starts_again_after_its_code_is_edited(tmp_path, monkeypatch, 
     run(1, killed=True)
     assert "Resumed" in run(1, killed=False)
     run(1, killed=True)
-    assert "Started again" in run(-1, killed=False)
+    assert "held another run" in run(-1, killed=False)
     assert torch.equal(ex.load_result(output).predictions, turned(-1)(pixels()).argmax(1))
 
 
-def test_the_page_keeps_a_run_for_each_model(monkeypatch):
-    monkeypatch.setattr(certify, "_SECONDS_BETWEEN_SAVES", 0)
-
+def test_the_users_attack_resumes_for_its_own_code_alone(tmp_path):
     def run(sign):
-        model = ex.load_model(turned(sign))
-        start = partial(certify.run_certification, model, pixels(), CertifySettings(sigma=0.001, n=500), None)
-        return catalog.resumed(start, CertificationResult, "the same images", model=model)
+        return ex.attack(linear(), pixels(), lambda model, x, y, eps: x + sign * eps, checkpoint=tmp_path)
 
-    next(each for each in run(1) if each.is_milestone)
-    other = outcome(run(-1))
-    assert torch.equal(other.predictions, turned(-1)(pixels()).argmax(1))
-    assert (other.warnings, outcome(run(1)).warnings) == ([], [RESUMED])
+    first, other, same = run(1), run(-1), run(1)
+    assert torch.equal(other.images, pixels() - 8 / 255)
+    assert (first.warnings, other.warnings, same.warnings) == ([], [], [RESUMED])
 
 
 def test_a_result_goes_with_a_model_that_gives_its_answers(tmp_path):
@@ -179,7 +168,7 @@ def test_a_result_goes_with_a_model_that_gives_its_answers(tmp_path):
 
 def test_an_attack_resumes_with_its_own_surrogate_alone(tmp_path, monkeypatch):
     run = partial(ex.attack, linear(), pixels(), eps=0.01, checkpoint=tmp_path)
-    dying_after(monkeypatch, journal, 1)
+    dying_after(monkeypatch, 1)
     with pytest.raises(Killed):
         run(surrogate=turned(1))
     other, same = run(surrogate=turned(-1)), run(surrogate=turned(1))

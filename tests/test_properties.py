@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 import explorer as ex
-from explorer.core.ball import Ball
 from explorer.core.draws import image_streams
+from explorer.threats.norms import ball
 from tests.known import linear
 
 SEEDS = range(25)
@@ -33,16 +33,19 @@ def test_samples_and_projections_lie_in_the_ball_and_a_second_projection_changes
     for seed in range(200):
         centres, chance = draw_images(seed)
         eps = 10 ** chance.uniform(-4, 0 if norm == "linf" else 1.5)
-        ball = Ball(norm, eps)
+        threat = ball(norm, eps)
         far = centres + 10 ** chance.uniform(-5, 3) * torch.randn(
             centres.shape, generator=torch.Generator().manual_seed(seed)
         )
-        projected, sampled = ball.project(centres, far.clone()), ball.sample(centres, image_streams(centres, seed, ""))
+        projected, sampled = (
+            threat.project(centres, far.clone()),
+            threat.sample(centres, image_streams(centres, seed, "")),
+        )
         for points in (projected, sampled):
             assert 0 <= points.min() <= points.max() <= 1, seed
             assert distances(norm, points, centres).max() <= eps * (1 + 1e-4) + 2e-6, seed
-        assert torch.allclose(ball.project(centres, projected.clone()), projected, atol=1e-6), seed
-        assert torch.allclose(ball.project(centres, sampled.clone()), sampled, atol=1e-6), seed
+        assert torch.allclose(threat.project(centres, projected.clone()), projected, atol=1e-6), seed
+        assert torch.allclose(threat.project(centres, sampled.clone()), sampled, atol=1e-6), seed
         if norm == "linf":
             assert (distances("l2", far, projected) <= distances("l2", far, sampled) + 1e-5).all(), seed
 

@@ -1,18 +1,20 @@
 """A run that is killed, or meets a full disk, keeps what it had finished."""
 
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
 
 import explorer as ex
 from explorer.cli import main
-from explorer.core import journal
-from explorer.core.storage import write_stored
-from explorer.smoothing import denoising
+from explorer.run.checkpoint import RESUMED, Slot
+from explorer.verbs import VERBS
 from tests.known import linear, pixels, small_cnn
 
 
@@ -20,67 +22,114 @@ class Killed(BaseException):
     pass
 
 
-def dying_after(monkeypatch, module, writes, death=Killed):
-    """Returns the list of files written. The process "dies" after that many of them."""
-    written = []
+def dying_after(monkeypatch, count, death=Killed):
+    """Returns a list with an entry for each piece of work that is kept. The run "dies" after that many of them."""
+    kept, keep = [], Slot.keep
 
-    def write(path, *arguments):
-        written.append(write_stored(path, *arguments))
-        if len(written) == writes:
+    def keep_and_die(slot, state):
+        keep(slot, state)
+        kept.append(state)
+        if len(kept) == count:
             raise death
 
-    monkeypatch.setattr(module, "write_stored", write)
-    return written
+    monkeypatch.setattr(Slot, "keep", keep_and_die)
+    return kept
 
 
-def test_a_command_that_is_killed_goes_on_from_its_finished_images(tmp_path):
-    output, pieces = tmp_path / "a.safetensors", tmp_path / "a.safetensors.unfinished"
+def test_every_long_verb_takes_a_checkpoint():
+    assert {name for name, verb in VERBS.items() if "checkpoint" not in verb.execution} == {
+        "export",
+        "defended",
+        "fit_bidirectional",
+    }
+
+
+def test_a_command_that_is_killed_goes_on_from_its_finished_images(tmp_path, monkeypatch):
+    output, checkpoint = tmp_path / "a.safetensors", tmp_path / "a.safetensors.unfinished"
     words = ["causal-effects", "cifar10-standard", "cifar10-sample", "--output", str(output)]
     earlier = ex.attack(linear(), pixels()).save(output).read_bytes()
     process = subprocess.Popen([sys.executable, "-m", "explorer", *words])
-    while process.poll() is None and len(list(pieces.glob("*.safetensors"))) < 2:
+    while process.poll() is None and not checkpoint.exists():
         time.sleep(0.005)
     process.kill()
     assert process.wait() != 0
     assert output.read_bytes() == earlier
-    kept = len(list(pieces.glob("*.safetensors")))
-    with pytest.MonkeyPatch.context() as patch:
-        written = dying_after(patch, journal, None)
-        assert main(words) == 0
-    assert len(written) == 20 - kept
+    finished, kept = len(ex.load_result(checkpoint)), dying_after(monkeypatch, None)
+    assert main(words) == 0
+    assert len(kept) == 20 - finished < 20
     assert torch.equal(ex.load_result(output).effects, ex.causal_effects("cifar10-standard", "cifar10-sample").effects)
-    assert list(pieces.glob("*.safetensors")) == []
+    assert not checkpoint.exists()
 
 
-def test_evaluate_resumes_and_never_takes_another_runs_pieces(tmp_path, monkeypatch):
-    images, folder = pixels(2100), tmp_path / "run"
-    written = dying_after(monkeypatch, journal, 2)
+@pytest.mark.parametrize("place", ["run", "run.safetensors", "new/", "."])
+def test_a_run_resumes_after_others_have_used_its_path(place, tmp_path, monkeypatch):
+    images, path = pixels(2100), f"{tmp_path}/{place}"
+    kept = dying_after(monkeypatch, 2)
     with pytest.raises(Killed):
-        ex.evaluate(linear(), images, eps=0.3, checkpoint=folder)
-    ex.evaluate(linear(), images, eps=0.2, checkpoint=folder)
-    assert len(written) == 2 + 3
-    resumed = ex.evaluate(linear(), images, eps=0.3, checkpoint=folder)
-    assert len(written) == 2 + 3 + 1
+        ex.evaluate(linear(), images, eps=0.3, checkpoint=path)
+    assert RESUMED not in ex.evaluate(linear(), images, eps=0.2, checkpoint=path).warnings
+    assert len(kept) == 2 + 3
+    resumed = ex.evaluate(linear(), images, eps=0.3, checkpoint=path)
+    assert RESUMED in ex.evaluate(linear(), images, eps=0.2, checkpoint=path).warnings
+    assert len(kept) == 2 + 3 + 1
     assert resumed.to_frame().equals(ex.evaluate(linear(), images, eps=0.3).to_frame())
-    assert not folder.exists()
+    assert sorted(ex.load_result(each).budgets for each in tmp_path.rglob("*") if each.is_file()) == [[0.2], [0.3]]
 
 
-def test_ctrl_c_keeps_the_pieces(tmp_path, monkeypatch):
-    dying_after(monkeypatch, journal, 2, KeyboardInterrupt)
+def test_ctrl_c_keeps_the_finished_work_and_stores_it_once(tmp_path, monkeypatch):
+    path, kept = tmp_path / "run", dying_after(monkeypatch, 2, KeyboardInterrupt)
     with pytest.warns(UserWarning, match="interrupted"):
-        assert len(ex.attack(linear(), pixels(2100), checkpoint=tmp_path)) == 1024
-    assert len(list(tmp_path.iterdir())) == 2
+        assert len(ex.attack(linear(), pixels(2100), checkpoint=path)) == 1024
+    whole = ex.attack(linear(), pixels(2100), checkpoint=path)
+    assert len(kept) == 3
+    assert path.stat().st_size < 1.02 * whole.save(tmp_path / "result").stat().st_size
+
+
+def test_a_comparison_keeps_each_of_its_parts(tmp_path, monkeypatch):
+    run = partial(ex.compare_defences, [linear(), linear(seed=1)], pixels(), steps=2, restarts=1)
+    kept = dying_after(monkeypatch, 8)
+    with pytest.raises(Killed):
+        run(checkpoint=tmp_path / "run")
+    resumed, both = run(checkpoint=tmp_path / "run"), len(kept)
+    assert resumed.to_frame().equals(run().to_frame())
+    assert len(kept) == 2 * both
+
+
+def test_a_head_is_fitted_from_the_features_that_were_kept(tmp_path, monkeypatch):
+    kept = dying_after(monkeypatch, None)
+    first, again = (ex.fit_reverser(small_cnn(), pixels(8), updates=2, checkpoint=tmp_path / "run") for _ in range(2))
+    assert (len(kept), torch.equal(first.head.bank, again.head.bank)) == (1, True)
+
+
+def test_a_checkpoint_of_the_first_release_is_kept_and_its_path_works(tmp_path):
+    released = Path(__file__).with_name("stored") / "format-1" / "certification.safetensors"
+    path = shutil.copy(released, tmp_path / "run.safetensors")
+    result = ex.certify(linear(), pixels(), n=100, checkpoint=path)
+    aside = tmp_path / result.warnings[0].removeprefix("The checkpoint held another run, which is kept as ")[:-1]
+    assert (aside.read_bytes(), len(ex.load_result(path))) == (released.read_bytes(), 6)
+
+
+@pytest.mark.parametrize("content", [b"", b"notes"])
+def test_any_other_file_is_left_alone(content, tmp_path):
+    (path := tmp_path / "notes.txt").write_bytes(content)
+    if content:
+        with pytest.raises(ex.InputError, match="not a checkpoint"):
+            ex.attack(linear(), pixels(), checkpoint=path)
+        assert path.read_bytes() == content
+    else:
+        # As `tempfile` makes them.
+        assert ex.attack(linear(), pixels(), checkpoint=path).warnings == []
 
 
 @pytest.mark.parametrize("epochs_done", [1, 4, 5])
 def test_robustify_resumes_to_the_same_weights_and_queries(epochs_done, tmp_path, monkeypatch):
     options = {"latent": 16, "epochs": 3, "autoencoder_epochs": 2, "batch_size": 4}
     whole = ex.robustify(small_cnn(), pixels(12), **options)
-    written = dying_after(monkeypatch, denoising, epochs_done)
+    kept = dying_after(monkeypatch, epochs_done)
     with pytest.raises(Killed):
         ex.robustify(small_cnn(), pixels(12), checkpoint=tmp_path, **options)
     resumed = ex.robustify(small_cnn(), pixels(12), checkpoint=tmp_path, **options)
-    assert (len(written), resumed.queries) == (6, whole.queries)
+    assert (len(kept), resumed.queries) == (6, whole.queries)
     torch.testing.assert_close(resumed.weights, whole.weights)
 
 

@@ -4,8 +4,8 @@ import copy
 import io
 import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 import holoviews as hv
@@ -15,32 +15,52 @@ import torch
 
 import explorer as ex
 from explorer.core.device import available_devices
-from explorer.core.journal import journalling
+from explorer.run.checkpoint import RESUMED
 from tests.known import pixels, small_cnn, tiny_vit
 
-METHODS = {
-    "attack": lambda model, images: ex.attack(model, images, eps=0.02, steps=3, target="random"),
-    "reverse": lambda model, images: ex.reverse(ex.fit_reverser(model, images, updates=2), images, steps=2),
-    "compare_reversal": lambda model, images: ex.compare_reversal(
-        ex.fit_reverser(model, images, updates=2), images[:4], steps=1, adaptive_steps=2, eot=2
+
+def with_head(model, images):
+    return ex.fit_reverser(model, images, updates=2)
+
+
+# For each verb, from a model and images: its positional arguments, and its options.
+CALLS = {
+    "attack": lambda model, images: ([model, images], {"eps": 0.02, "steps": 3, "target": "random"}),
+    "load_adversarial": lambda model, images: ([model, images, images.images + 0.01], {"eps": 0.02, "target": 2}),
+    "reverse": lambda model, images: ([with_head(model, images), ex.attack(model, images)], {"steps": 2}),
+    "compare_reversal": lambda model, images: (
+        [with_head(model, images), images[:4]],
+        {"steps": 1, "adaptive_steps": 2, "eot": 2},
     ),
-    "evaluate": lambda model, images: ex.evaluate(model, images, eps=[0.002, 0.02]),
-    "loss_landscape": lambda model, images: ex.loss_landscape(model, ex.attack(model, images, eps=0.1), points=5),
-    "attributions": lambda model, images: ex.attributions(model, ex.attack(model, images[:2], eps=0.1)),
-    "causal_effects": ex.causal_effects,
-    "compare_effects": lambda model, images: ex.compare_effects(model, ex.attack(model, images.images, eps=0.3)),
-    "detect": lambda model, images: ex.detect(model, images, calibration=pixels(19, seed=1)),
-    "compare_detectors": lambda model, images: ex.compare_detectors(
-        model, images, calibration=pixels(19, seed=1), eps=0.3, adaptive_steps=3
+    "evaluate": lambda model, images: ([model, images], {"eps": [0.002, 0.02]}),
+    "loss_landscape": lambda model, images: ([model, ex.attack(model, images, eps=0.1)], {"points": 5}),
+    "attributions": lambda model, images: ([model, ex.attack(model, images[:2], eps=0.1)], {}),
+    "causal_effects": lambda model, images: ([model, images], {"explain": torch.arange(12) % 2}),
+    "compare_effects": lambda model, images: ([model, ex.attack(model, images.images, eps=0.3)], {}),
+    "detect": lambda model, images: ([model, images], {"calibration": pixels(19, seed=1)}),
+    "compare_detectors": lambda model, images: (
+        [model, images],
+        {"calibration": pixels(19, seed=1), "eps": 0.3, "adaptive_steps": 3},
     ),
-    "certify": lambda model, images: ex.certify(model, images, n=100),
-    "predict": lambda model, images: ex.predict(model, images, n=100),
-    "bracket": lambda model, images: ex.bracket(model, images[:2], n=100),
-    "robustify": lambda model, images: ex.robustify(model, images, latent=16, epochs=1, autoencoder_epochs=1),
-    "train": lambda model, images: ex.train(images, "fast", architecture=model, epochs=2),
-    "compare_defences": lambda model, images: ex.compare_defences([model, model], images, steps=12, restarts=1),
-    "search": lambda _, images: ex.search(images, rounds=1, warmup=0, updates=1, cells=1, nodes=1, channels=2),
+    "certify": lambda model, images: ([model, images], {"n": 100}),
+    "predict": lambda model, images: ([model, images], {"n": 100}),
+    "bracket": lambda model, images: ([model, images[:2]], {"n": 100}),
+    "robustify": lambda model, images: ([model, images], {"latent": 16, "epochs": 1, "autoencoder_epochs": 1}),
+    "train": lambda model, images: ([images, "fast"], {"architecture": model, "epochs": 2}),
+    "compare_defences": lambda model, images: ([[model, model], images], {"steps": 12, "restarts": 1}),
+    "search": lambda _, images: (
+        [images],
+        {"rounds": 1, "warmup": 0, "updates": 1, "cells": 1, "nodes": 1, "channels": 2},
+    ),
 }
+
+
+def call(name, model, images, **execution):
+    positional, options = CALLS[name](model, images)
+    return getattr(ex, name)(*positional, **options, **execution)
+
+
+METHODS = {name: partial(call, name) for name in CALLS}
 
 
 def labelled():
@@ -63,12 +83,12 @@ def test_the_users_objects_come_back_unchanged(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_results_repeat_save_reopen_and_draw(method, tmp_path):
     result = METHODS[method](small_cnn(), labelled())
-    # This run leaves its pieces, and the next is put together from them.
-    with suppress(KeyboardInterrupt), torch.inference_mode(), journalling(tmp_path / "pieces", method):
-        METHODS[method](small_cnn(), labelled())
-        raise KeyboardInterrupt
-    with journalling(tmp_path / "pieces", method):
-        again = METHODS[method](small_cnn(), labelled())
+    # The second run is put together from what the first has kept.
+    with torch.inference_mode():
+        METHODS[method](small_cnn(), labelled(), checkpoint=tmp_path / "kept")
+    again = METHODS[method](small_cnn(), labelled(), checkpoint=tmp_path / "kept")
+    assert again.warnings == [*result.warnings, RESUMED]
+    assert repr(ex.load_result(tmp_path / "kept")) == repr(result)
     reopened = ex.load_result(ex.load_result(result.save(tmp_path / "a")).save(tmp_path / "b"))
     assert (
         again.to_frame()

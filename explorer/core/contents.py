@@ -33,6 +33,7 @@ import torch
 from torch import Tensor, nn
 
 from explorer.core.code import is_installed, library_of, read_code, release
+from explorer.core.options import Settings
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, torch.dtype, torch.device, torch.Size, range})
 
@@ -73,6 +74,9 @@ def contents(thing: Any) -> list[Any]:
     if issubclass(kind, ModuleType):
         names = {} if library_of(thing) else {key: each for key, each in vars(thing).items() if key[:2] != "__"}
         return [names or _within_reach(thing.__name__)]
+    if issubclass(kind, Settings):
+        # Its class holds pydantic's compiled validators, which decide nothing once the values are there.
+        return [kind.__name__, vars(thing)]
     if hasattr(kind, _STAND_IN) or _STAND_IN in _attributes(thing):
         return [TypeOf(kind), getattr(thing, _STAND_IN)]
     if kind is FunctionType:

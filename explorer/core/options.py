@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self, get_args
+from typing import Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -29,6 +29,7 @@ class Option:
     low: float | None
     high: float | None
     choices: tuple[str, ...]
+    takes_function: bool
 
 
 def option(
@@ -69,8 +70,9 @@ class Settings(BaseModel):
             if field.description is not None:
                 extra: Any = field.json_schema_extra
                 kind: Any = (*get_args(field.annotation), field.annotation)[0]
+                takes_function = Callable in map(get_origin, get_args(field.annotation))
                 default = None if field.default_factory else field.default
-                found[name] = Option(name, kind, default, field.description, **extra)
+                found[name] = Option(name, kind, default, field.description, **extra, takes_function=takes_function)
         return found
 
     def as_dict(self) -> dict[str, Any]:
@@ -80,11 +82,6 @@ class Settings(BaseModel):
     def but(self, **changes: Any) -> Self:
         """Defaults that depend on the changed options follow them."""
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
-
-    @property
-    def explorer_identity(self) -> dict[str, Any]:
-        """What counts in a fingerprint, which cannot look into pydantic's compiled validators."""
-        return dict(self)
 
     @model_validator(mode="before")
     @classmethod
@@ -116,7 +113,7 @@ class SeededSettings(Settings):
 
 def _read(option: Option, value: Any) -> Any:
     """A choice in any case, a fraction such as "8/255", or a NumPy or PyTorch scalar."""
-    if option.choices and not callable(value):
+    if option.choices and not (option.takes_function and callable(value)):
         if not isinstance(value, str) or value.lower() not in option.choices:
             raise InputError(f"{option.name} must be one of {', '.join(option.choices)}, not {value!r}.")
         return value.lower()

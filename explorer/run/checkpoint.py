@@ -75,11 +75,11 @@ class Checkpoint:
             self.file /= f"{run}.safetensors"
         try:
             self.slots = _read_slots(self.file)
-            if run not in self.slots and self.file.exists():
+            if run not in self.slots and _holds_anything(self.file):
                 aside = self.file.rename(self._aside(next(iter(self.slots), str(self.file.stat().st_mtime_ns))))
                 self._notes.append(f"The checkpoint held another run, which is kept as {aside.name}.")
             if run not in self.slots and self._aside(run).exists():
-                self._aside(run).rename(self.file)
+                self._aside(run).replace(self.file)
         except OSError as error:
             raise InputError(f"Could not use {self.file} as a checkpoint: {error.strerror}.") from error
         self.slots = self.slots if run in self.slots else _read_slots(self.file)
@@ -125,8 +125,12 @@ def _memory_of(tensor: Tensor) -> object:
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 
+def _holds_anything(file: Path) -> bool:
+    return file.exists() and file.stat().st_size > 0
+
+
 def _read_slots(file: Path) -> dict[str, State]:
-    if not file.exists():
+    if not _holds_anything(file):
         return {}
     description, tensors = read_stored(file) if is_safetensors(file) else ({}, {})
     if not {"slots", "fields"} & description.keys():

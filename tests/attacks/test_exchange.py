@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 import explorer as ex
-from explorer.core.ball import Ball
+from explorer.threats.norms import ball
 from tests.known import boundary_distance, linear, pixels
 
 
@@ -31,7 +31,7 @@ def test_exported_pictures_fool_the_model_within_budget(clean, method, norm, eps
     read = np.stack([np.array(Image.open(tmp_path / "out" / name)) for name in table.png[rows]])
     read = torch.from_numpy(read).permute(0, 3, 1, 2) / 255
     assert (linear(3)(read).argmax(1) != result.labels[rows]).all()
-    assert Ball(norm, eps or torch.inf).contains(clean[rows], read).all()
+    assert ball(norm, eps or torch.inf).contains(clean[rows], read).all()
     assert torch.equal(ex.load_images(tmp_path / "out" / "arrays.npz").images, result.images)
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 import explorer as ex
 from explorer.attacks.hyperplane import to_hyperplane
-from explorer.core.ball import Ball
+from explorer.threats.norms import ball
 from tests.known import SHARED_DATA, linear, needs_shared_data, pixels
 
 VERDICTS = json.loads(Path(__file__).with_name("autoattack.json").read_text())
@@ -54,7 +54,7 @@ def test_the_step_to_a_hyperplane_is_the_one_that_a_solver_finds(norm, height):
     draws = torch.Generator().manual_seed(0)
     point = (2 * torch.rand(1, 1, 4, 5, generator=draws) - 0.5).clamp(0, 1)
     slope = torch.randn(1, 1, 4, 5, generator=draws) * 2
-    step = to_hyperplane(Ball(norm, torch.inf), point, slope, torch.tensor([height]), 8)
+    step = to_hyperplane(ball(norm, torch.inf), point, slope, torch.tensor([height]), 8)
     bounds, weights = [(-each, 1 - each) for each in point.flatten().tolist()], slope.flatten().double().numpy()
     if norm == "l2":
         on_plane = {"type": "eq", "fun": lambda moves: weights @ moves + height}
@@ -63,13 +63,13 @@ def test_the_step_to_a_hyperplane_is_the_one_that_a_solver_finds(norm, height):
         under = torch.cat([torch.cat([torch.eye(20), -torch.eye(20)]), -torch.ones(40, 1)], 1)
         length = linprog([0] * 20 + [1], under.numpy(), [0] * 40, [[*weights, 0]], [-height], [*bounds, (0, 1)]).fun
     assert (slope * step).sum().item() == pytest.approx(-height, rel=1e-4)
-    assert Ball(norm, 1).length(step).item() == pytest.approx(length, rel=1e-3)
+    assert ball(norm, 1).norm(step).item() == pytest.approx(length, rel=1e-3)
     assert 0 <= (point + step).min() <= (point + step).max() <= 1
 
 
 def test_a_hyperplane_out_of_reach_takes_the_step_to_the_corner():
     point, slope = pixels(1), pixels(1, seed=1) - 0.5
-    step = to_hyperplane(Ball("l2", 1), point, slope, torch.tensor([1e6]), 8)
+    step = to_hyperplane(ball("l2", 1), point, slope, torch.tensor([1e6]), 8)
     assert torch.allclose(point + step, (slope < 0).float(), atol=1e-6)
 
 

@@ -4,8 +4,8 @@ import torch
 import explorer as ex
 from explorer.causal.by_hand import KEEP, REMOVE, REPAIR, edit, run_repair
 from explorer.causal.interventions import choose_intervention
-from explorer.core.progress import finish
 from explorer.core.scores import log_odds, margin
+from explorer.run.finish import finish
 from tests.known import linear, pixels, tiny_vit
 
 

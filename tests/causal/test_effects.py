@@ -9,8 +9,8 @@ from torch.nn import functional as F
 import explorer as ex
 from explorer.causal import metrics
 from explorer.causal.effects import run_refinement
-from explorer.core.progress import finish
 from explorer.core.scores import log_odds
+from explorer.run.finish import finish
 from tests.known import Wrapped, jolted, linear, pixels, tiny_vit
 
 

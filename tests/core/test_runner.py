@@ -1,4 +1,5 @@
 import copy
+import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +10,7 @@ import explorer as ex
 from explorer.core.cpu_kernels import use_cpu_kernels
 from explorer.core.device import choose_device
 from explorer.core.hooks import forward_hook
+from explorer.models.load import bundled_models
 from tests.known import Wrapped, linear, pixels, small_cnn
 
 SHAPE = (3, 8, 8)
@@ -137,3 +139,22 @@ def test_device_order_is_cuda_then_mps_then_cpu(monkeypatch):
         assert choose_device().type == expected
     with pytest.raises(ex.InputError, match="no device 'cuda'"):
         choose_device("cuda")
+
+
+@pytest.mark.parametrize("name", bundled_models())
+def test_the_bundled_models_take_the_fast_path(name):
+    """Its kernels are private to PyTorch, and a release that changes them would only make everything slower."""
+    model = ex.load_model(name, device="cpu")
+    result = ex.attack(model, pixels(1, (model.spec.channels, *model.spec.size)), "fgsm")
+    assert result.fast_path == ("oneDNN" if platform.machine().lower() in ("x86_64", "amd64") else "fused")
+
+
+def test_a_result_says_why_it_is_not_on_the_fast_path(tmp_path, monkeypatch):
+    def path_of(network):
+        return ex.load_result(ex.attack(ex.load_model(network, device="cpu"), pixels()).save(tmp_path / "a")).fast_path
+
+    assert path_of(Wrapped(linear(), before=lambda x: x + 0.01 * torch.randn_like(x))) == "plain: the model is random"
+    assert path_of(Wrapped(linear(), before=lambda x: x.view(len(x), -1))).endswith("fused failed with RuntimeError")
+    monkeypatch.setattr("explorer.core.rewrite.platform.machine", lambda: "x86_64")
+    monkeypatch.setattr("explorer.core.cpu_kernels._ONEDNN", None)
+    assert path_of(small_cnn()) == "fused: oneDNN failed with AttributeError"

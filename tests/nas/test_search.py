@@ -1,6 +1,5 @@
 import itertools
 import math
-from functools import partial
 
 import numpy as np
 import pytest
@@ -8,18 +7,20 @@ import torch
 from torch.nn import functional as F
 
 import explorer as ex
-from explorer.core.resume import checkpointed
+from explorer.calls import start
 from explorer.models.cells import CellNetwork, edge_names
 from explorer.models.operations import OPERATIONS, Gabor, NonLocalMeans
-from explorer.nas.bandit import Bandit
-from explorer.nas.result import SearchResult
-from explorer.nas.search import run_search
+from explorer.nas.rules import BANDITS
 from explorer.nas.settings import SearchSettings
-from tests.known import SHARED_DATA, needs_shared_data, pixels
+from tests.known import SHARED_DATA, needs_shared_data, pixels, stop_when
+
+
+def new_bandit(edges, operations, settings):
+    return BANDITS[settings.rule](edges, operations, settings)
 
 
 def test_bounds_scores_and_probabilities_by_hand():
-    bandit = Bandit(1, 2, SearchSettings(rule="published"))
+    bandit = new_bandit(1, 2, SearchSettings(rule="published"))
     for operation, reward in [(0, 0.2), (1, 0.6), (1, 0.8)]:
         bandit.update([operation], reward)
     scores, margins = np.array([0.2, 0.3 * 0.6 + 0.7 * 0.8]), np.sqrt(2 * math.log(3) / np.array([1, 2]))
@@ -29,7 +30,7 @@ def test_bounds_scores_and_probabilities_by_hand():
 
 
 def test_the_schedule_is_the_papers():
-    bandit = Bandit(4, 9, SearchSettings(rounds=3))
+    bandit = new_bandit(4, 9, SearchSettings(rounds=3))
     assert bandit.total_evaluations == 9 + 132
     for _ in range(9):
         bandit.update(bandit.sample(), 0.5)
@@ -41,7 +42,7 @@ def test_the_schedule_is_the_papers():
     "options", [{}, {"rule": "published", "smoothing": 0.3, "exploration": 0.1}], ids=["tuned", "published"]
 )
 def test_a_planted_best_arm_survives(seed, options):
-    bandit, best = Bandit(2, 5, SearchSettings(seed=seed, rounds=6, **options)), [3, 1]
+    bandit, best = new_bandit(2, 5, SearchSettings(seed=seed, rounds=6, **options)), [3, 1]
     for _ in range(bandit.total_evaluations):
         choice = bandit.sample()
         assert bandit.alive[[0, 1], choice].all()
@@ -153,8 +154,9 @@ def test_a_killed_search_ends_where_a_whole_one_does_and_its_result_trains(tmp_p
     monkeypatch.setattr("explorer.nas.search._SECONDS_BETWEEN_SAVES", 0)
     images, path = ex.load_images(pixels(24), labels=torch.arange(24) % 3), tmp_path / "search"
     options = {"rounds": 1, "warmup": 3, "updates": 1, "cells": 1, "channels": 2, "batch_size": 6}
-    run = checkpointed(partial(run_search, images, SearchSettings(**options), "cpu"), SearchResult, path)
-    next(each for each in run if each.is_milestone and len(each.so_far().history) == 20)
+    stop_when(
+        start("search", images, device="cpu", checkpoint=path, **options), lambda so_far: len(so_far.history) == 20
+    )
     killed = ex.load_result(path)
     monkeypatch.undo()
     resumed, whole = (ex.search(images, device="cpu", checkpoint=each, **options) for each in (path, None))

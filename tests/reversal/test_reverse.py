@@ -6,11 +6,11 @@ from torch import nn
 from torch.nn import functional as F
 
 import explorer as ex
-from explorer.core.ball import Ball
 from explorer.core.draws import image_streams
 from explorer.models.load import bundled_models
-from explorer.reversal.consistency import consistency_loss
+from explorer.reversal.reverse_attack import contrastive_loss
 from explorer.reversal.views import PAPER_VIEWS, draw_views, make_views
+from explorer.threats.norms import ball
 from tests.known import linear, pixels, small_cnn
 
 
@@ -41,7 +41,8 @@ def test_digits_are_neither_mirrored_nor_recoloured():
 
 def test_loss_of_hand_computed_embeddings():
     east, north = [1.0, 0.0], [0.0, 1.0]
-    loss = consistency_loss(torch.tensor([[east, east], [east, north]]), bank=torch.tensor([north]))
+    views = torch.tensor([[east, east], [east, north]])
+    loss = contrastive_loss(views, views, bank=torch.tensor([north]))
     assert loss.tolist() == pytest.approx([math.log(1 + math.exp(-5)), (math.log(2) + math.log(1 + math.exp(5))) / 2])
 
 
@@ -57,7 +58,7 @@ def test_reversal_lowers_the_loss_on_fresh_views_within_its_budget(model, norm, 
     assert (result.path_losses[:, -1] < result.path_losses[:, 0]).sum() >= 7
     assert torch.equal(result.path[:, 0], adversarial.images)
     assert torch.equal(result.path[:, -1], result.images)
-    assert Ball(norm, result.settings["eps"]).contains(adversarial.images, result.images).all()
+    assert ball(norm, result.settings["eps"]).contains(adversarial.images, result.images).all()
     assert torch.equal(result.labels, adversarial.labels)
     assert torch.equal(result.predictions, model(result.images).argmax(1))
 
@@ -92,7 +93,8 @@ def test_a_head_is_needed_and_belongs_to_its_weights():
 
 def test_the_anchored_loss_starts_from_the_first_view_alone():
     east, north = [1.0, 0.0], [0.0, 1.0]
-    loss = consistency_loss(torch.tensor([[east, north, east]]), bank=torch.tensor([north]), anchored=True)
+    views = torch.tensor([[east, north, east]])
+    loss = contrastive_loss(views[:, :1], views, bank=torch.tensor([north]))
     assert loss.item() == pytest.approx((math.log(2) + math.log(1 + math.exp(-5))) / 2)
 
 

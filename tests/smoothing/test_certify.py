@@ -7,15 +7,11 @@ import torch
 from scipy.stats import binom, norm
 
 import explorer as ex
-from explorer.core.resume import checkpointed
-from explorer.smoothing import certify as certify_module
-from explorer.smoothing.bounds import anytime_bound, clopper_pearson, radius
-from explorer.smoothing.certify import run_certification
-from explorer.smoothing.predict import clear_winner
-from explorer.smoothing.result import CertificationResult
-from explorer.smoothing.rule import Rule
-from explorer.smoothing.settings import CertifySettings
-from tests.known import Wrapped, boundary_distance, linear, pixels
+from explorer.calls import start
+from explorer.core.storage import read_stored, write_stored
+from explorer.smoothing.cohen import lower_confidence_bound, predict, radius
+from explorer.smoothing.rule import Rule, anytime_bound
+from tests.known import Wrapped, boundary_distance, linear, pixels, stop_when
 
 
 @pytest.mark.parametrize(
@@ -28,8 +24,8 @@ from tests.known import Wrapped, boundary_distance, linear, pixels
     ],
 )
 def test_clopper_pearson_radii(votes, draws, share, expected):
-    assert clopper_pearson(votes, draws, 0.001) == pytest.approx(share, abs=1e-6)
-    assert radius(clopper_pearson(votes, draws, 0.001), 0.25) == pytest.approx(expected, abs=1e-5)
+    assert lower_confidence_bound(votes, draws, 0.001) == pytest.approx(share, abs=1e-6)
+    assert radius(lower_confidence_bound(votes, draws, 0.001), 0.25) == pytest.approx(expected, abs=1e-5)
 
 
 def test_anytime_bounds():
@@ -56,7 +52,7 @@ def test_every_rule_stays_within_alpha_on_the_boundary_and_rechecked_clopper_pea
     allowed = binom.ppf(0.999, runs, alpha) / runs
     assert alpha / 2 < false_rate(fixed.bound, fixed.looks) <= allowed
     assert alpha / 4 < false_rate(sequential.bound, sequential.looks) <= allowed
-    assert false_rate(partial(clopper_pearson, alpha=alpha), sequential.looks) > 2 * allowed
+    assert false_rate(partial(lower_confidence_bound, alpha=alpha), sequential.looks) > 2 * allowed
 
 
 def test_a_linear_model_is_certified_up_to_its_true_margin():
@@ -107,7 +103,7 @@ def test_votes_depend_on_the_seed_and_the_image_alone():
 
 
 def test_the_curve_only_grows_as_images_finish():
-    run = run_certification(linear(), pixels(), CertifySettings(n=500))
+    run = start("certify", linear(), pixels(), n=5000)
     stages = [progress.so_far() for progress in run if progress.so_far]
     accuracies = [each.accuracy_at(0) for each in stages]
     assert accuracies == sorted(accuracies)
@@ -118,12 +114,12 @@ def test_the_curve_only_grows_as_images_finish():
 def test_too_few_draws_are_refused_with_the_least_that_work():
     with pytest.raises(ex.InputError, match="n >= 10"):
         ex.certify(linear(), pixels(), n=9)
-    assert clopper_pearson(9, 9, 0.001) < 0.5 < clopper_pearson(10, 10, 0.001)
+    assert lower_confidence_bound(9, 9, 0.001) < 0.5 < lower_confidence_bound(10, 10, 0.001)
 
 
 def test_the_sequential_curve_only_rises_and_ends_near_the_fixed_one():
     model, images, radii = linear(), pixels(30), [0, 0.05, 0.1]
-    run = run_certification(model, images, CertifySettings(n=3000), radii)
+    run = start("certify", model, images, n=3000, decide_at=radii)
     stages = [progress.so_far() for progress in run if progress.so_far]
     curves = torch.tensor([[each.accuracy_at(r) for r in radii] for each in stages])
     fixed = ex.certify(model, images, n=3000)
@@ -134,28 +130,25 @@ def test_the_sequential_curve_only_rises_and_ends_near_the_fixed_one():
 
 
 @pytest.mark.parametrize("decide_at", [None, [0.1]])
-def test_an_interrupted_run_resumes_from_its_finished_rows(decide_at, tmp_path, monkeypatch):
-    monkeypatch.setattr(certify_module, "_SECONDS_BETWEEN_SAVES", 0)
-    path, certify = tmp_path / "rows", partial(ex.certify, linear(), pixels(12), n=2000, decide_at=decide_at)
-    start = partial(run_certification, linear(), pixels(12), CertifySettings(n=2000), decide_at)
-    next(each for each in checkpointed(start, CertificationResult, path) if each.is_milestone)
+def test_an_interrupted_run_resumes_from_its_finished_rows(decide_at, tmp_path):
+    path, options = tmp_path / "rows", {"n": 5000, "decide_at": decide_at}
+    stop_when(start("certify", linear(), pixels(12), checkpoint=path, **options), lambda so_far: so_far.settled.any())
     kept = ex.load_result(path)
     assert 0 < kept.settled.sum() < 12
     row = int(kept.settled.nonzero()[0])
-    kept.votes[row] = -7
-    kept.save(path)
-    resumed, whole = certify(checkpoint=path), certify()
+    description, tensors = read_stored(path)
+    tensors["votes"][row] = -7
+    write_stored(path, "certification", description, tensors)
+    resumed, whole = (ex.certify(linear(), pixels(12), checkpoint=each, **options) for each in (path, None))
     assert resumed.finished
     assert resumed.votes[row] == -7
     assert torch.equal(resumed.radii, whole.radii)
     assert torch.equal(resumed.vote_history, whole.vote_history)
-    with pytest.raises(ex.InputError, match=r"sigma=0\.25"):
-        certify(checkpoint=path, sigma=0.5)
 
 
 def test_predict_abstains_unless_the_binomial_test_is_clear():
     # Two-sided, 11 of 11 has a chance of 0.00098, and 10 of 10 of 0.00195.
-    assert [clear_winner(torch.tensor(each), 0.001) for each in ([0, 11, 0], [0, 10, 0], [0, 0, 0])] == [1, -1, -1]
+    assert [predict(torch.tensor(each), 0.001) for each in ([0, 11, 0], [0, 10, 0], [0, 0, 0])] == [1, -1, -1]
     model, images = linear(), pixels(30)
     result, margin = ex.predict(model, images, n=2000), boundary_distance(model, images, "l2")
     assert (result.predictions[margin > 0.05] == model(images).argmax(1)[margin > 0.05]).all()

@@ -4,10 +4,11 @@ import torch
 from torch.nn import functional as F
 
 import explorer as ex
-from explorer.smoothing.denoising import new_defence, queried_losses
+from explorer.smoothing.denoising import new_defence
 from explorer.smoothing.estimators import estimates, queries_an_image
 from explorer.smoothing.robustify import classification_task
 from explorer.smoothing.settings import EstimatorSettings, RobustifySettings
+from explorer.smoothing.zo_ae_ds import queried_losses
 from tests.known import linear, pixels
 
 

@@ -7,9 +7,9 @@ from torch.nn import functional as F
 
 import explorer as ex
 from explorer.training.inner_attack import Batch, perturb
-from explorer.training.losses import LOSSES
-from explorer.training.settings import TrainSettings
+from explorer.training.losses import loss_for
 from explorer.training.network import TrainingNetwork
+from explorer.training.settings import TrainSettings
 from tests.known import linear, pixels
 
 EPS = 0.01
@@ -21,9 +21,9 @@ def batch(strength=1.0):
 
 
 def loss(network, method, **options):
-    settings = TrainSettings(method=method, eps=EPS, **options).for_images(3)
-    trainee = TrainingNetwork(ex.load_model(network, device="cpu"), IMAGES.shape[1:], settings)
-    return LOSSES[method](trainee, batch(), settings)
+    settings = TrainSettings(method=method, eps=EPS, **options)
+    learning = TrainingNetwork(ex.load_model(network, device="cpu"), IMAGES.shape[1:], settings)
+    return loss_for(settings)(learning, batch(), settings)
 
 
 def worst_case(network):

@@ -5,13 +5,11 @@ import torch
 from torch import nn
 
 import explorer as ex
-from explorer.core.resume import checkpointed
+from explorer.calls import start
+from explorer.core.progress import Progress
 from explorer.training.augment import augment
 from explorer.training.learner import Learner
-from explorer.training.result import TrainingResult
-from explorer.training.settings import TrainSettings
-from explorer.training.train import run_training
-from tests.known import linear, pixels, small_cnn
+from tests.known import linear, pixels, small_cnn, stop_when
 
 
 def two_cues(count=600):
@@ -89,23 +87,23 @@ def test_a_killed_run_resumes_to_the_same_weights(optimiser, own_class, tmp_path
     images, path = ex.load_images(pixels(32), labels=torch.arange(32) % 4), tmp_path / "run"
     options = {"epochs": 3, "batch_size": 8, "steps": 2, "optimiser": optimiser} | ({} if own_class else {"width": 4})
     architecture = small_cnn() if own_class else "small-resnet"
-    start = partial(run_training, images, TrainSettings(method="alp", **options), architecture, "cpu", None)
-    next(each for each in checkpointed(start, TrainingResult, path) if each.done > 2.5)
+    run = start("train", images, method="alp", architecture=architecture, device="cpu", checkpoint=path, **options)
+    stop_when(run, lambda so_far: len(so_far.history) == 2)
     killed = ex.load_result(path)
     train = partial(ex.train, images, "alp", architecture=architecture, device="cpu", **options)
     resumed = train(checkpoint=path)
     assert (len(killed.history), killed.finished, resumed.finished) == (2, False, True)
     assert resumed.history[:2] == killed.history
     assert resumed.model_hash == train().model_hash == train(checkpoint=path).model.weights_hash()
-    with pytest.raises(ex.InputError, match="from a run with epochs=3"):
-        train(checkpoint=path, epochs=4)
-    with pytest.raises(ex.InputError, match="other images"):
-        ex.train(images[1:], "alp", architecture=architecture, checkpoint=path, **options)
+    assert train(checkpoint=path, epochs=1).model_hash == train(epochs=1).model_hash
+    fewer = partial(ex.train, images[1:], "alp", architecture=architecture, device="cpu", **options)
+    assert fewer(checkpoint=path).model_hash == fewer().model_hash
+    assert train(checkpoint=path).history == resumed.history
 
 
 def test_a_checkpoint_never_overwrites_another_kind_of_file(tmp_path):
     path = ex.load_model(linear()).save(tmp_path / "model")
-    with pytest.raises(ex.InputError, match="not a saved training result"):
+    with pytest.raises(ex.InputError, match="is not a checkpoint or a saved result"):
         ex.train(two_cues(8), architecture=linear(shape=(1, 4, 4)), checkpoint=path)
     assert ex.load_model(linear(seed=1), weights=path).weights_hash() == ex.load_model(linear()).weights_hash()
 
@@ -113,8 +111,8 @@ def test_a_checkpoint_never_overwrites_another_kind_of_file(tmp_path):
 def test_a_collapse_keeps_the_epoch_before(monkeypatch):
     accuracies = iter([0.4, 0.45, 0.05, 0.5])
 
-    def validate(self, held_out, progress):
-        yield progress
+    def validate(self, held_out):
+        yield Progress(1)
         return {"pgd_accuracy": next(accuracies)}
 
     monkeypatch.setattr(Learner, "validate", validate)
