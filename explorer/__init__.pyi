@@ -1,3 +1,4 @@
+# Do not edit: scripts/write_api.py writes this.
 from .api import attack as attack
 from .api import attributions as attributions
 from .api import bracket as bracket

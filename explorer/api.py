@@ -9,9 +9,7 @@ from typing import Any
 from explorer.attacks.attack import Attacks
 from explorer.attacks.landscape import LandscapeResult
 from explorer.attacks.result import AttackResult, EvaluationResult
-from explorer.attacks.settings import (
-    AttackFunction,
-)
+from explorer.attacks.settings import AttackFunction
 from explorer.calls import verb
 from explorer.causal.attributions import AttributionResult
 from explorer.causal.compare_effects import EffectComparison
@@ -101,7 +99,7 @@ def load_adversarial(
 ) -> AttackResult:  # fmt: skip
     """Judge adversarial images that were made elsewhere.
 
-    They are judged against their clean images and the budget, as if `attack` had made them.
+    The images are judged against their clean images and the budget, as if `attack` had made them.
 
     Args:
         model: A name, a path or an nn.Module, as for `load_model`.
@@ -234,7 +232,7 @@ def fit_reverser(
 
     Args:
         model: A name, a path or an nn.Module, as for `load_model`.
-        clean_images: Images like those that will be reversed, with no need of labels. Thousands work best.
+        clean_images: Like those that will be reversed, with or without labels. Thousands work best.
         layer: The layer whose output is the features. By default, they are the last layer's input.
         image_count: The most images to fit on.
         views: Views of each image whose features are cached.
@@ -331,7 +329,7 @@ def compare_effects(
 ) -> EffectComparison:  # fmt: skip
     """Compare effect maps before and after an attack.
 
-    It measures the sparsity, roughness and texture of exact maps, for the attack's successes.
+    The sparsity, roughness and texture of exact maps are measured, for the attack's successes.
 
     Args:
         model: A name, a path or an nn.Module, as for `load_model`.
@@ -400,7 +398,7 @@ def certify(
 ) -> CertificationResult:  # fmt: skip
     """Certify by randomized smoothing.
 
-    It certifies the class that `model` returns most often under Gaussian noise, within an L2 radius.
+    The class that `model` returns most often under Gaussian noise is certified within an L2 radius.
 
     Args:
         model: A name, a path or an nn.Module, as for `load_model`.
@@ -444,7 +442,7 @@ def bracket(
 ) -> BracketResult:  # fmt: skip
     """Certify, and attack the smoothed classifier.
 
-    It looks for the smallest L2 attack, which counts only if PREDICT, on fresh draws, returns another class.
+    The smallest L2 attack is sought, and counts only if PREDICT, on fresh draws, returns another class.
 
     Args:
         model: A name, a path or an nn.Module, as for `load_model`.
@@ -512,7 +510,7 @@ def defend_reconstructor(
 ) -> ReconstructionResult:  # fmt: skip
     """Defend a black-box image reconstructor.
 
-    It trains a reconstructor, defends it, and measures its error under attack before and after.
+    A reconstructor is trained and defended, and its error under attack is measured before and after.
 
     Args:
         images: A name, a path, a Dataset, an array or a result, as for `load_images`.
@@ -556,7 +554,7 @@ def search(
     """Search for a robust architecture, on images or in a CSV table.
 
     Args:
-        images_or_table: Labelled images, a CSV table, or a function from operations by edge to a reward.
+        images_or_table: Labelled images, a CSV table, or a function from {edge: name} to a reward.
         reward: The table's column of rewards: pgd_8 by default.
         edges: For a function: the names of the edges.
         operations: For a function: the names of the operations.
@@ -575,7 +573,7 @@ def search(
         stem_stride: Stride of the first convolution.
         head_grid: Side of the grid that the classifier pools to.
         warmup: Training batches on random paths, before the first reward.
-        updates: Training batches for each trial; for paper, an epoch.
+        updates: Training batches a trial; for paper, an epoch.
         batch_size: Images in a training batch.
         validation_count: Held-out images behind each reward.
         seed: Seed of every random draw.
@@ -618,10 +616,10 @@ def train(
         adversarial_weight: Weight of cross-entropy on attacked images.
         pairing_weight: Weight of the pairing or squeezing term: 0.5; 6 for trades.
         pair: What that term acts on: logits by default. One of: logits, features.
-        sigma: Noise: 0.25 for gaussian; for clp and squeezing 0.5, or 16/255 in colour.
+        sigma: Noise: 0.25; for clp and squeezing 0.5, or 16/255 in colour.
         consistency: For gaussian: weight of agreement between two noisy copies.
         token_drop: For a ViT: each batch loses up to this fraction of patches.
-        flip: Mirror images at random: on for colour images, off for grey ones.
+        flip: Mirror images at random: on for colour images.
         validation: Fraction of the images held out for validation.
         precision: Mixed on CUDA, float32 elsewhere. One of: float32, bfloat16, float16.
         seed: Seed of every random draw.
@@ -671,7 +669,7 @@ def sweep_pairing(
 ) -> DefenceComparison:  # fmt: skip
     """Train and compare a model for each pairing weight.
 
-    All start from the same seed. `eps` is also the budget of the comparison.
+    All models start from the same seed. `eps` is also the budget of the comparison.
 
     Args:
         images: A name, a path, a Dataset, an array or a result, as for `load_images`.
@@ -697,10 +695,10 @@ def sweep_pairing(
         adversarial_weight: Weight of cross-entropy on attacked images.
         pairing_weight: Weight of the pairing or squeezing term: 0.5; 6 for trades.
         pair: What that term acts on: logits by default. One of: logits, features.
-        sigma: Noise: 0.25 for gaussian; for clp and squeezing 0.5, or 16/255 in colour.
+        sigma: Noise: 0.25; for clp and squeezing 0.5, or 16/255 in colour.
         consistency: For gaussian: weight of agreement between two noisy copies.
         token_drop: For a ViT: each batch loses up to this fraction of patches.
-        flip: Mirror images at random: on for colour images, off for grey ones.
+        flip: Mirror images at random: on for colour images.
         validation: Fraction of the images held out for validation.
         precision: Mixed on CUDA, float32 elsewhere. One of: float32, bfloat16, float16.
         test_count: The most test images to compare on.

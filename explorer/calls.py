@@ -39,6 +39,6 @@ def verb(declared: F) -> F:
     def call(*values: Any, **arguments: Any) -> Any:
         # For Python's own message about an argument that is missing, surplus or given twice.
         declared(*values, **{key: each for key, each in arguments.items() if key in parameters})
-        return finish(start(name, **dict(zip(positional, values, strict=False)), **arguments), VERBS[name].activity)
+        return finish(start(name, **dict(zip(positional, values, strict=False)), **arguments), name)
 
     return cast(F, call)

@@ -136,7 +136,7 @@ def _compute(name: str, given: dict[str, Any], command: str, on_interrupt: Calla
     images = _images(verb, given, subject[0] if subject else _model_to_train(given, loading))
     if "reversal" in given:
         given["reversal"] = ex.load_result(given["reversal"])
-    result = finish(start(name, *subject, images, **given), verb.activity, on_interrupt)
+    result = finish(start(name, *subject, images, **given), name, on_interrupt)
     if verb.adds_to_model:
         result.head.blueprint["command"] = command
         return result

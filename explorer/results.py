@@ -3,48 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from explorer.attacks.landscape import LandscapeResult
-from explorer.attacks.result import AttackResult, EvaluationResult
-from explorer.causal.attributions import AttributionResult
-from explorer.causal.compare_effects import EffectComparison
-from explorer.causal.detect import DetectionResult
-from explorer.causal.detector_comparison import DetectorComparison
-from explorer.causal.result import EffectResult
+import explorer.api  # noqa: F401 (each kind of result is some verb's, and is known once that is imported)
 from explorer.core.assets import ASSETS
-from explorer.core.result import Result, read_result
-from explorer.core.storage import PathLike, is_safetensors
-from explorer.nas.result import SearchResult
-from explorer.reversal.comparison import ReversalComparison
-from explorer.reversal.result import ReversalResult
-from explorer.smoothing.bracket import BracketResult
+from explorer.core.errors import InputError
+from explorer.core.result import KINDS, SLOT_TENSOR
+from explorer.core.storage import PathLike, is_safetensors, read_stored
 from explorer.smoothing.logs import read_log
-from explorer.smoothing.predict import PredictionResult
-from explorer.smoothing.reconstruction import ReconstructionResult
-from explorer.smoothing.result import CertificationResult
-from explorer.smoothing.robustify import RobustifyResult
-from explorer.training.comparison import DefenceComparison
-from explorer.training.result import TrainingResult
 
-_KINDS: list[type[Result]] = [
-    AttackResult,
-    AttributionResult,
-    BracketResult,
-    LandscapeResult,
-    PredictionResult,
-    ReconstructionResult,
-    RobustifyResult,
-    CertificationResult,
-    DefenceComparison,
-    DetectionResult,
-    DetectorComparison,
-    EffectComparison,
-    EffectResult,
-    EvaluationResult,
-    ReversalComparison,
-    ReversalResult,
-    SearchResult,
-    TrainingResult,
-]
+_HINTS = {
+    "model": " It holds a model: open it with load_model.",
+    "checkpoint": " It is a checkpoint with no result yet: make the same call again to go on.",
+}
 
 
 def load_result(path: PathLike) -> Any:
@@ -55,7 +24,14 @@ def load_result(path: PathLike) -> Any:
     """
     file, bundled = Path(path).expanduser(), ASSETS / f"{path}.safetensors"
     if not file.exists() and file.parent == Path("recorded") and bundled.is_file():
-        return read_result(bundled, _KINDS)
+        file = bundled
     if file.is_file() and file.suffix != ".safetensors" and not is_safetensors(file):
         return read_log(file)
-    return read_result(path, _KINDS)
+    description, tensors = read_stored(file)
+    if (kind := description.get("kind", "")) not in KINDS:
+        raise InputError(f"{path} is not a saved result.{_HINTS.get(kind, '')}")
+    tensors = {name: each for name, each in tensors.items() if not name.startswith(SLOT_TENSOR)}
+    try:
+        return KINDS[kind].from_stored(description["fields"] | tensors)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}.") from error

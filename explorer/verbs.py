@@ -64,7 +64,6 @@ class Verb:
     run: str
     """The generator that does the work, within this package. It takes the options as `settings`."""
     settings: type[Settings]
-    activity: str
     summary: str
     arguments: dict[str, Argument] = field(default_factory=dict)
     execution: tuple[str, ...] = ("client", "checkpoint")
@@ -85,19 +84,17 @@ class Verb:
         return self.models == "one" or ("architecture" in self.arguments and "weights" not in self.arguments)
 
 
-SHOW = Verb("", Settings, "", "Print a saved result, and write it as a page or a figure.", execution=())
+SHOW = Verb("", Settings, "Print a saved result, and write it as a page or a figure.", execution=())
 VERBS = {
     "attack": Verb(
         "attacks.attack:run_attack",
         AttackSettings,
-        "Attacking",
         "Look for adversarial images.",
         {"target": Argument("A class index or name, one for each image, random or least-likely."), **_SURROGATE},
     ),
     "evaluate": Verb(
         "attacks.evaluate:run_evaluation",
         EvaluateSettings,
-        "Evaluating",
         "Measure robust accuracy under a cascade of attacks.",
         {
             "eps": _many("The budget in pixel units, or several for the curve: 8/255 in linf, 0.5 in l2."),
@@ -107,7 +104,6 @@ VERBS = {
     "load_adversarial": Verb(
         "attacks.imported:run_import",
         ImportSettings,
-        "Checking",
         "Judge adversarial images that were made elsewhere.",
         {
             "adversarial": Argument("At the model's size. Files pair by name, arrays by position.", is_positional=True),
@@ -117,7 +113,6 @@ VERBS = {
     "export": Verb(
         "attacks.export:run_export",
         Settings,
-        "Exporting",
         "Write an attack as PNG files, arrays and a table.",
         {"folder": Argument("A new folder.", is_positional=True)},
         execution=(),
@@ -126,22 +121,19 @@ VERBS = {
     "loss_landscape": Verb(
         "attacks.landscape:run_landscape",
         LandscapeSettings,
-        "Mapping the loss",
         "Map the loss around the images of an attack.",
         needs_attack=True,
     ),
     "attributions": Verb(
         "causal.attributions:run_attributions",
         AttributionSettings,
-        "Attributing",
         "Attribute predictions to pixels.",
         {"layer": Argument("For grad-cam: a name from named_modules(). By default, the last layer that has a map.")},
     ),
-    "reverse": Verb("reversal.reverse:run_reversal", ReverseSettings, "Reversing", "Run the reverse attack."),
+    "reverse": Verb("reversal.reverse:run_reversal", ReverseSettings, "Run the reverse attack."),
     "defended": Verb(
         "reversal.defended:run_defended",
         ReverseSettings,
-        "Defending",
         "Make a model that reverses before it classifies.",
         {"seed": _python("Fix the random views. Without it they are fresh at each call, so attack with `eot`.")},
         execution=(),
@@ -150,12 +142,9 @@ VERBS = {
     "fit_reverser": Verb(
         "reversal.fit:run_fit",
         FitSettings,
-        "Fitting the head",
         "Fit a contrastive head for the reverse attack.",
         {
-            "clean_images": _python(
-                "Images like those that will be reversed, with no need of labels. Thousands work best."
-            ),
+            "clean_images": _python("Like those that will be reversed, with or without labels. Thousands work best."),
             "layer": Argument("The layer whose output is the features. By default, they are the last layer's input."),
         },
         learns=True,
@@ -165,7 +154,6 @@ VERBS = {
     "fit_bidirectional": Verb(
         "reversal.bidirectional:run_bidirectional_fit",
         BidirectionalSettings,
-        "Fitting",
         "Fit a Gaussian factor for each variable of a graph, by maximum likelihood.",
         {
             "parents": _python("Each variable's parents. A name that is only ever a parent is always given."),
@@ -178,20 +166,17 @@ VERBS = {
     "compare_reversal": Verb(
         "reversal.compare:run_reversal_comparison",
         ReversalComparisonSettings,
-        "Comparing",
         "Test the reverse attack against plain and adaptive attacks.",
     ),
     "causal_effects": Verb(
         "causal.effects:run_effects",
         EffectSettings,
-        "Removing patches",
         "Measure each patch's effect.",
         {"explain": Argument("predicted, label, or a class index or name, for all images or for each.")},
     ),
     "compare_effects": Verb(
         "causal.compare_effects:run_effect_comparison",
         RegionSettings,
-        "Removing patches",
         "Compare effect maps before and after an attack.",
         {"attack": COMMON["result"], "reversal": Argument("The reversal of that attack, as a third stage.")},
         needs_attack=True,
@@ -199,34 +184,26 @@ VERBS = {
     "detect": Verb(
         "causal.detect:run_detection",
         DetectSettings,
-        "Detecting",
         "Flag images whose groups of patches disagree with the whole.",
         _CALIBRATION,
     ),
     "compare_detectors": Verb(
         "causal.compare_detectors:run_detector_comparison",
         DetectorTrialSettings,
-        "Comparing",
         "Test the detector beside its baselines.",
         _CALIBRATION,
     ),
     "certify": Verb(
         "smoothing.certify:run_certification",
         CertifySettings,
-        "Certifying",
         "Certify by randomized smoothing.",
         {"decide_at": _many("Radii of interest. Sampling stops once each is certified or out of reach.")},
     ),
-    "predict": Verb(
-        "smoothing.predict:run_prediction", SmoothingSettings, "Predicting", "Classify by the smoothed classifier."
-    ),
-    "bracket": Verb(
-        "smoothing.bracket:run_bracket", CertifySettings, "Bracketing", "Certify, and attack the smoothed classifier."
-    ),
+    "predict": Verb("smoothing.predict:run_prediction", SmoothingSettings, "Classify by the smoothed classifier."),
+    "bracket": Verb("smoothing.bracket:run_bracket", CertifySettings, "Certify, and attack the smoothed classifier."),
     "robustify": Verb(
         "smoothing.robustify:run_robustify",
         RobustifySettings,
-        "Robustifying",
         "Train a denoiser in front of a black box.",
         {"black_box": _python("A model, or any function from a batch of NCHW pixels to scores, in NumPy or PyTorch.")},
         execution=("checkpoint",),
@@ -236,7 +213,6 @@ VERBS = {
     "defend_reconstructor": Verb(
         "smoothing.reconstruction:run_reconstruction",
         ReconstructionSettings,
-        "Defending",
         "Defend a black-box image reconstructor.",
         _TEST_IMAGES,
         execution=("checkpoint",),
@@ -246,12 +222,9 @@ VERBS = {
     "search": Verb(
         "nas.search:run_search",
         SearchSettings,
-        "Searching",
         "Search for a robust architecture, on images or in a CSV table.",
         {
-            "images_or_table": _python(
-                "Labelled images, a CSV table, or a function from operations by edge to a reward."
-            ),
+            "images_or_table": _python("Labelled images, a CSV table, or a function from {edge: name} to a reward."),
             "reward": Argument("The table's column of rewards: pgd_8 by default."),
             "edges": _python("For a function: the names of the edges."),
             "operations": _python("For a function: the names of the operations."),
@@ -264,7 +237,6 @@ VERBS = {
     "train": Verb(
         "training.train:run_training",
         TrainSettings,
-        "Training",
         "Train a classifier.",
         _TRAINING,
         execution=("checkpoint",),
@@ -275,7 +247,6 @@ VERBS = {
     "compare_defences": Verb(
         "training.compare:run_comparison",
         CompareSettings,
-        "Comparing",
         "Set models side by side under weak and strong attacks.",
         {
             "models": _python("A list, or a dictionary that names them."),
@@ -287,7 +258,6 @@ VERBS = {
     "sweep_pairing": Verb(
         "training.sweep:run_sweep",
         SweepSettings,
-        "Sweeping",
         "Train and compare a model for each pairing weight.",
         {**_TEST_IMAGES, "weights": _many("The pairing weights."), **_TRAINING},
         execution=("checkpoint",),

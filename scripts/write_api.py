@@ -1,4 +1,4 @@
-"""Writes explorer/api.py: a real signature and docstring for each verb, from the declarations.
+"""Writes explorer/api.py, with a real signature and docstring for each verb, and the exports in explorer/__init__.pyi.
 
 python scripts/write_api.py
 
@@ -10,13 +10,24 @@ import inspect
 import subprocess
 import sys
 import textwrap
+import typing
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import NamedTuple
 
 from explorer.verbs import COMMON, VERBS, Verb
 
-API = Path(__file__).parents[1] / "explorer" / "api.py"
+PACKAGE = Path(__file__).parents[1] / "explorer"
+# What is public apart from the verbs and what they return.
+EXPORTS = {
+    "app.dashboard": ["Dashboard"],
+    "causal.by_hand": ["intervene"],
+    "core.errors": ["InputError"],
+    "core.result": ["Result"],
+    "data.image_set": ["ImageSet"],
+    "data.load": ["load_images"],
+    "models.load": ["bpda", "load_model"],
+    "results": ["load_result"],
+}
 WIDTH = 120
 HEADER = '''"""The public verbs. Do not edit: scripts/write_api.py writes this from verbs.py and the settings files."""
 
@@ -32,7 +43,7 @@ from explorer.core.storage import PathLike
 EXECUTION = {"client": "Any", "checkpoint": "PathLike | None"}
 
 
-class Parameter(NamedTuple):
+class Parameter(typing.NamedTuple):
     name: str
     annotation: str
     default: str | None
@@ -83,7 +94,10 @@ def definition(name: str, verb: Verb) -> tuple[str, list[str]]:
     source = f"@verb\ndef {name}(\n{signature}\n) -> {ast.unparse(tree.returns.slice)}:  # fmt: skip\n{docstring}\n"
 
     module = ast.parse(inspect.getsource(inspect.getmodule(run)))
-    annotations = [tree.returns, *(each.annotation for each in (*tree.args.args, *tree.args.kwonlyargs))]
+    annotations = [
+        tree.returns,
+        *(each.annotation for each in (*tree.args.args, *tree.args.kwonlyargs) if each.arg != "settings"),
+    ]
     used = {node.id for each in annotations for node in ast.walk(each) if isinstance(node, ast.Name)}
     homes = {
         alias.name: each.module for each in module.body if isinstance(each, ast.ImportFrom) for alias in each.names
@@ -97,10 +111,27 @@ def indented(text: str, first: int, later: int) -> str:
 
 def api_source() -> str:
     sources, imports = zip(*(definition(*each) for each in VERBS.items()), strict=True)
-    source = HEADER + "\n".join(sorted({line for each in imports for line in each})) + "\n\n\n" + "\n\n".join(sources)
-    tidy = [sys.executable, "-m", "ruff", "check", "--quiet", "--fix", "--stdin-filename", str(API)]
-    return subprocess.run(tidy, input=source, capture_output=True, encoding="utf-8", check=True).stdout
+    return HEADER + "\n".join(sorted({line for each in imports for line in each})) + "\n\n\n" + "\n\n".join(sources)
+
+
+def exports_source() -> str:
+    runs = (resolve_name(f"explorer.{verb.run}") for verb in VERBS.values())
+    returned = {typing.get_args(typing.get_type_hints(run)["return"])[-1] for run in runs}
+    homes = [(each.__module__.removeprefix("explorer."), each.__name__) for each in returned]
+    homes += [(module, name) for module, names in (EXPORTS | {"api": VERBS}).items() for name in names]
+    lines = "".join(f"from .{module} import {name} as {name}\n" for module, name in sorted(homes))
+    return f"# Do not edit: scripts/write_api.py writes this.\n{lines}"
+
+
+def generated() -> dict[Path, str]:
+    """Each file's text, with its imports tidied."""
+    found = {PACKAGE / "api.py": api_source(), PACKAGE / "__init__.pyi": exports_source()}
+    for path, source in found.items():
+        tidy = [sys.executable, "-m", "ruff", "check", "--quiet", "--fix", "--stdin-filename", str(path)]
+        found[path] = subprocess.run(tidy, input=source, capture_output=True, encoding="utf-8", check=True).stdout
+    return found
 
 
 if __name__ == "__main__":
-    API.write_text(api_source(), encoding="utf-8")
+    for file, text in generated().items():
+        file.write_text(text, encoding="utf-8")

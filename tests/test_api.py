@@ -14,7 +14,7 @@ import torch
 import explorer as ex
 from explorer.attacks.settings import AttackSettings
 from explorer.cli import main
-from explorer.results import _KINDS
+from explorer.core.result import KINDS
 from explorer.training.settings import TrainSettings
 from explorer.verbs import VERBS
 from tests.known import linear, pixels
@@ -24,13 +24,14 @@ FUNCTIONS = [name for name in ex.__all__ if name.islower()]
 
 
 def test_the_signatures_are_those_of_the_declarations():
-    script = runpy.run_path(str(ROOT / "scripts" / "write_api.py"))
-    assert script["API"].read_text(encoding="utf-8") == script["api_source"](), "Run scripts/write_api.py."
+    for path, text in runpy.run_path(str(ROOT / "scripts" / "write_api.py"))["generated"]().items():
+        assert path.read_text(encoding="utf-8") == text, "Run scripts/write_api.py."
 
 
 def test_every_verb_and_result_class_is_exported():
     assert set(VERBS) <= set(FUNCTIONS)
-    assert all(getattr(ex, each.__name__) is each for each in _KINDS)
+    assert ex.load_result("recorded/search-mnist").kind in KINDS
+    assert [getattr(ex, each.__name__) is each for each in KINDS.values()] == [True] * 18
 
 
 @pytest.mark.parametrize("name", [*FUNCTIONS, "Dashboard"])

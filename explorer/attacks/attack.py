@@ -48,9 +48,7 @@ def run_attack(
     surrogate = None if surrogate is None else load_model(surrogate)
     attacked = inputs.once(_attacked_runner, inputs.runner, surrogate)
     rule = target if isinstance(target, str) and target in TARGET_RULES else None
-    targets = (
-        None if rule or target is None else read_classes("target", target, inputs.model.classes, len(inputs.images))
-    )
+    targets = None if rule else read_targets(target, inputs)
     if settings.loss == "dlr" and attacked.class_count < dlr_ranks(targeted=target is not None):
         settings = settings.but(loss="margin")
 
@@ -65,6 +63,10 @@ def run_attack(
     return (yield from inputs.walk(work, build, settings, max(1, attacked.chunk_size // settings.eot), targets=targets))
 
 
+def read_targets(target: Classes | None, inputs: Inputs) -> Tensor | None:
+    return None if target is None else read_classes("target", target, inputs.model.classes, len(inputs.images))
+
+
 def attack_chunk(
     settings: AttackSettings,
     inputs: Inputs,
@@ -75,9 +77,8 @@ def attack_chunk(
     surrogate: Classifier | None = None,
 ) -> Run[Columns]:
     if rule is not None:
-        targets = targets_by_rule(
-            rule, chunk.logits, chunk.labels, image_streams(chunk.images, settings.seed, "target")
-        )
+        streams = image_streams(chunk.images, settings.seed, "target")
+        targets = targets_by_rule(rule, chunk.logits, chunk.labels, streams)
     goal, threat = Goal(chunk.labels, targets), ball(settings.norm, settings.radius)
     attacked = inputs.once(_attacked_runner, inputs.runner, surrogate)
     if callable(settings.method):
@@ -122,11 +123,11 @@ def named_attacks(attacks: Attacks, **shared: Any) -> list[AttackSettings]:
         raise InputError("Give a list of attacks, or a dictionary that names them. Each is a function or a method.")
     pairs = attacks.items() if isinstance(attacks, Mapping) else [(None, each) for each in attacks]
     found = [AttackSettings(method=method, name=name, **shared) for name, method in pairs]
-    titles = [each.title for each in found]
-    return [
-        each if titles.count(each.title) == 1 else each.but(name=f"{each.title} {place}")
-        for place, each in enumerate(found, 1)
-    ]
+    return [each.but(name=name) for each, name in zip(found, told_apart([each.title for each in found]), strict=True)]
+
+
+def told_apart(names: list[str]) -> list[str]:
+    return [name if names.count(name) == 1 else f"{name} {place}" for place, name in enumerate(names, 1)]
 
 
 def _describe(settings: AttackSettings, targeted: bool, transferred: bool) -> str:

@@ -80,10 +80,8 @@ class Cascade(Standings):
             if not (race := Race(self.state, rows, aims, oracle=oracle)):
                 return
             yield from self.play(race, annealed_pgd(race.batch(), points[alive], steps, sizes), stage or "targeted PGD")
-            points, gaps = (
-                race.runs.best,
-                gap(margin_loss(race.runs.clean_logits, race.runs.goal), race.runs.best_score),
-            )
+            runs = race.runs
+            points, gaps = runs.best, gap(margin_loss(runs.clean_logits, runs.goal), runs.best_score)
         close = (gaps < _APGD_GAP * self.caution) & ~self.state.fooled[rows]
         yield from self._apgd(Race(self.state, rows[close], aims[close], oracle=oracle), "margin", stage)
 
@@ -119,9 +117,8 @@ class Cascade(Standings):
             starts = torch.cat([close.best, *(close.random_start(f"close call {each}") for each in range(1, count))])
             aims = likeliest_wrong(state, close.rows, 1, state.best_logits)[:, 0]
             race = Race(state, close.rows.repeat(count), aims.repeat(count))
-            yield from self.play(
-                race, annealed_pgd(race.batch(), starts, steps, (2, 0.005), momentum=0.7), "targeted PGD"
-            )
+            attack = annealed_pgd(race.batch(), starts, steps, (2, 0.005), momentum=0.7)
+            yield from self.play(race, attack, "targeted PGD")
 
     def _full_budgets(self, oracle: Oracle, rows: Tensor, stage: str | None) -> Attack:
         """What AutoAttack's gradient attacks spend."""

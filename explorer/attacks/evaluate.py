@@ -156,15 +156,12 @@ class Ladder:
                     self.strayed[left, place] |= ~found["within_budget"]
 
     def _state(self, rows: Tensor, threat: Threat) -> AttackState:
-        chunk = self.chunk[rows]
-        state = AttackState(
-            self.oracle, chunk.images, chunk.logits, Goal(chunk.labels), threat, self.settings.seed, True
-        )
+        chunk, seed = self.chunk[rows], self.settings.seed
+        state = AttackState(self.oracle, chunk.images, chunk.logits, Goal(chunk.labels), threat, seed, stop_early=True)
         if self.inputs.runner.is_random:
             # A win has to stand clear of the model's noise, or fresh draws would undo it.
-            state.slack += 4 * torch.stack([state.goal.margin(self.oracle.logits(state.clean)) for _ in range(4)]).std(
-                0
-            )
+            margins = torch.stack([state.goal.margin(self.oracle.logits(state.clean)) for _ in range(4)])
+            state.slack += 4 * margins.std(0)
         return state
 
     def _cascade(self, rows: Tensor, rungs: Tensor) -> Cascade:

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from explorer.attacks import sanity_checks
+from explorer.attacks.attack import read_targets
 from explorer.attacks.goal import Goal
 from explorer.attacks.judge import judge
 from explorer.attacks.result import AttackResult
@@ -15,7 +16,7 @@ from explorer.core.errors import InputError
 from explorer.core.options import TARGET_RULES
 from explorer.core.progress import Progress, Run
 from explorer.data.image_set import ImageSet
-from explorer.data.labels import Classes, read_classes
+from explorer.data.labels import Classes
 from explorer.data.load import ImageSource, load_images
 from explorer.data.pixels import with_channels
 from explorer.models.load import ModelSource
@@ -31,13 +32,13 @@ def run_import(
     *,
     target: Classes | None = None,
 ) -> Run[AttackResult]:
-    """They are judged against their clean images and the budget, as if `attack` had made them."""
+    """The images are judged against their clean images and the budget, as if `attack` had made them."""
     if settings.eps is None:
         raise InputError("Give eps, the budget that the images are meant to keep.")
     if isinstance(target, str) and target in TARGET_RULES:
         raise InputError("target must give the classes themselves: another program's draws cannot be repeated.")
     inputs = open_inputs(model, images)
-    targets = None if target is None else read_classes("target", target, inputs.model.classes, len(inputs.images))
+    targets = read_targets(target, inputs)
     # No model=: resizing would destroy the perturbation.
     given = with_channels(_paired(load_images(adversarial), inputs.images).images, inputs.runner.shape[0])
     if given.shape != inputs.images.images.shape:

@@ -1,6 +1,5 @@
 """`loss_landscape`: the loss on a plane through each clean image and its adversarial one."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,6 @@ from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 from explorer.threats.norms import ball
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class LandscapeResult(PerImageResult):
     """Grids are (N, random direction, attack's direction), over `offsets` in both."""
 

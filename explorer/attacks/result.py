@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from typing import Any, Self
 
 import torch
@@ -18,7 +18,6 @@ from explorer.threats.norms import ball, describe_distance
 SORT_KEYS = ("class", "margin", "budget")
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class AttackResult(ImageResult):
     """Index it like a list or a tensor, for some of its images."""
 
@@ -124,7 +123,6 @@ class AttackResult(ImageResult):
         }
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class EvaluationResult(AttackResult):
     """`images` holds each image's worst case: at the smallest budget that breaks it, or else at the largest."""
 

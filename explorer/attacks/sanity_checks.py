@@ -34,7 +34,7 @@ def of_result(result: AttackResult, runner: Runner) -> list[str]:
         found.append(f"The target is the label itself for {count} of the images; they count as failures.")
     if excess := describe_excess(result, result.distance, result.within_budget):
         found.append(f"{excess}, and count as failures of the attack.")
-    if count := int((result.predictions < 0).sum()):
+    if count := int(((result.predictions < 0) & result.within_budget).sum()):
         found.append(f"The model returns NaN on {count} of the attacked images: neither a success nor robust.")
     clean = Rate.of(~result.already_wrong)
     if result.labelled and len(result) >= 20 and clean.interval[0] <= 1.5 / len(result.classes) and clean.value < 0.6:

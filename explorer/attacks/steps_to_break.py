@@ -1,5 +1,7 @@
 """How much work it takes to break each image: more PGD steps, and more restarts."""
 
+from dataclasses import replace
+
 import torch
 
 from explorer.attacks.goal import Goal
@@ -23,12 +25,9 @@ def steps_to_break(
     """
     was_right = chunk.logits.argmax(1) == chunk.labels
     first_step, first_restart = torch.where(was_right, NEVER, 0), torch.where(was_right, NEVER, 0)
-    stepping, restarting = (
-        AttackState(
-            oracle_for(inputs.runner), chunk.images, chunk.logits, Goal(chunk.labels), ball(norm, eps), seed, True
-        )
-        for _ in range(2)
-    )
+    oracle, goal = oracle_for(inputs.runner), Goal(chunk.labels)
+    stepping = AttackState(oracle, chunk.images, chunk.logits, goal, ball(norm, eps), seed, stop_early=True)
+    restarting = replace(stepping)
     stepping.abandoned = restarting.abandoned = ~was_right
     total = steps + restarts * RESTART_STEPS
     # A point is judged as the next step leaves it, so the first verdict is on the random start.

@@ -1,6 +1,5 @@
 """`attributions`: Captum's integrated gradients, and Grad-CAM, for clean against adversarial images."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -25,7 +24,6 @@ METHOD_NAMES = {"integrated-gradients": "Integrated gradients", "grad-cam": "Gra
 _PIECES, _STEPS_EACH = 8, 8
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class AttributionResult(ImageResult):
     """Each map explains the logit of the class that its image is given."""
 

@@ -16,7 +16,7 @@ from explorer.causal.detector_comparison import DetectorComparison
 from explorer.causal.groups import Groups, threshold
 from explorer.causal.settings import DetectorTrialSettings
 from explorer.core.progress import Progress, Run, stage
-from explorer.core.runner import Runner, input_gradient
+from explorer.core.runner import Runner
 from explorer.core.schedules import annealed
 from explorer.core.scores import log_odds, margin
 from explorer.data.load import ImageSource
@@ -90,15 +90,13 @@ def _evade(settings: DetectorTrialSettings, inputs: Inputs, chunk: Chunk) -> Run
     clean, labels, images = chunk.images[was_right], chunk.labels[was_right], chunk.images.clone()
     x, best, lowest = clean, clean, clean.new_full((len(clean),), torch.inf)
 
-    def differentiate(rows: slice) -> tuple[Tensor, Tensor]:
-        with torch.enable_grad():
-            reading = groups.read(points := x[rows].detach().requires_grad_())
-            lead = margin(reading.whole, labels[rows])
-            loss = _LEAD_WEIGHT * (lead + _WANTED_LEAD).relu() + reading.scores.clamp_min(1e-6).log()
-            return reading.scores.detach().where(lead < -1e-3, torch.inf), input_gradient(loss, points)
+    def score_and_loss(points: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        lead = margin((reading := groups.read(points)).whole, labels[rows])
+        loss = _LEAD_WEIGHT * (lead + _WANTED_LEAD).relu() + reading.scores.clamp_min(1e-6).log()
+        return reading.scores.where(lead < -1e-3, torch.inf), loss
 
     for step in range(steps := settings.adaptive_steps if len(x) else 0):
-        scores, gradient = runner.in_batches(differentiate, len(x), passes=2)
+        scores, gradient = runner.differentiate(score_and_loss, x, passes=2)
         best, lowest = x.where(per_image(scores < lowest), best), scores.where(scores < lowest, lowest)
         x = threat.project(clean, threat.step(x, gradient, annealed(0.5, 0.05, step / steps) * settings.eps))
         yield Progress(step + 1, steps)

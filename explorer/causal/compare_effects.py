@@ -1,6 +1,5 @@
 """`compare_effects`: the paper's three findings, tested over a whole set."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -29,7 +28,6 @@ MEASURES = {
 }
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class EffectComparison(Result):
     """Numbers only, for the images on which the attack succeeded. Every map is exact."""
 
@@ -105,7 +103,7 @@ class EffectComparison(Result):
 def run_effect_comparison(
     model: ModelSource, attack: AttackResult, settings: RegionSettings, *, reversal: ImageResult | None = None
 ) -> Run[EffectComparison]:
-    """It measures the sparsity, roughness and texture of exact maps, for the attack's successes."""
+    """The sparsity, roughness and texture of exact maps are measured, for the attack's successes."""
     if not isinstance(attack, AttackResult) or not attack.success.any():
         raise InputError("compare_effects needs the result of an attack that succeeded on some images.")
     if reversal is not None and not torch.equal(getattr(reversal, "given", attack.clean), attack.images):

@@ -1,6 +1,5 @@
 """`detect`: flag images whose groups of patches disagree with the whole (after Ren, Wang and He, 2022)."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,7 +18,6 @@ from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 UNAWARE_ATTACKER = "The attack did not know about the detector. compare_detectors also tries one that does."
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class DetectionResult(ImageResult):
     kind = "detection"
 

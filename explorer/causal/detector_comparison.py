@@ -1,7 +1,6 @@
 """What `compare_detectors` returns."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,7 +14,6 @@ DETECTORS = ("Patch groups", "Low confidence", "High confidence", "Feature squee
 ATTACKS = ("PGD-20", "Stopped at the first flip", "Adaptive")
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class DetectorComparison(Result):
     """Numbers only. An attacked image counts where the attack succeeded."""
 

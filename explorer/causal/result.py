@@ -1,6 +1,5 @@
 """What `causal_effects` returns."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
@@ -9,7 +8,6 @@ from explorer.causal import metrics
 from explorer.core.result import ImageResult
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class EffectResult(ImageResult):
     kind = "effects"
 

@@ -141,8 +141,8 @@ def find_ending(run: Pass, trail: Trail, scores: Tensor, threshold: float | None
         return replace(ending, threshold=middle if low < middle < high else (low + high) / 2)
     if not low < threshold < high:
         raise InputError(f"The model's output lies between {low:.2f} and {high:.2f}, so threshold must too.")
-    share = torch.tensor((threshold - low) / (high - low), dtype=torch.float64)
-    return replace(ending, threshold=threshold, hidden_threshold=float(share.logit()))
+    fraction = torch.tensor((threshold - low) / (high - low), dtype=torch.float64)
+    return replace(ending, threshold=threshold, hidden_threshold=float(fraction.logit()))
 
 
 def _layouts(width: int) -> Iterator[Layout]:

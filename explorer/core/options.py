@@ -70,7 +70,7 @@ class Settings(BaseModel):
             if field.description is not None:
                 extra: Any = field.json_schema_extra
                 kind: Any = (*get_args(field.annotation), field.annotation)[0]
-                takes_function = Callable in map(get_origin, get_args(field.annotation))
+                takes_function = any(get_origin(each) is Callable for each in get_args(field.annotation))
                 default = None if field.default_factory else field.default
                 found[name] = Option(name, kind, default, field.description, **extra, takes_function=takes_function)
         return found

@@ -25,10 +25,10 @@ def refusing_failure(pixels: Tensor) -> Iterator[None]:
         ) from error
 
 
-def differ(first: Tensor, second: Tensor, share: float = 1e-5) -> bool:
+def differ(first: Tensor, second: Tensor, tolerance: float = 1e-5) -> bool:
     # Accelerators can reorder a sum from one call to the next, which is no difference.
     first, second = (each.nan_to_num(posinf=0.0, neginf=0.0) for each in (first, second))
-    return bool((first - second).abs().max() > share * first.abs().max())
+    return bool((first - second).abs().max() > tolerance * first.abs().max())
 
 
 def odds(logits: Tensor) -> Tensor:

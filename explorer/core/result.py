@@ -1,34 +1,30 @@
 """What every result can do: save itself, draw itself and become a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from torch import Tensor
 
-from explorer.core.errors import InputError
 from explorer.core.options import figure_format
-from explorer.core.storage import PathLike, library_versions, read_stored, write_atomically, write_stored
+from explorer.core.storage import PathLike, library_versions, prefixed, under, write_atomically, write_stored
 
 if TYPE_CHECKING:
     import pandas as pd
 
+KINDS: dict[str, type["Result"]] = {}
 PART = "This is only the finished part of a run that was interrupted."
 """Among the warnings of a result that was saved after Ctrl-C."""
 SLOT_TENSOR = "slot/"
 """Starts the names of the tensors that a checkpoint keeps beside its result."""
-_HINTS = {
-    "model": " It holds a model: open it with load_model.",
-    "checkpoint": " It is a checkpoint with no result yet: make the same call again to go on.",
-}
 
 
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 @dataclass(kw_only=True, repr=False, eq=False)
 class Result(ABC):
-    """Fields are CPU tensors or plain JSON values, which is all that a file can hold."""
+    """Each subclass is a dataclass. Its fields are CPU tensors, dictionaries of them, or plain JSON values."""
 
     kind: ClassVar[str]
 
@@ -44,6 +40,11 @@ class Result(ABC):
     command: str = ""
     """The command line that made the result, if one did."""
     versions: dict[str, str] = field(default_factory=library_versions)
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, kw_only=True, repr=False, eq=False)
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
 
     @abstractmethod
     def summary(self) -> list[str]:
@@ -82,11 +83,20 @@ class Result(ABC):
         return write_atomically(path, _plots().as_picture(self, file_format, **options))
 
     def stored_fields(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        stored = {each.name: getattr(self, each.name) for each in fields(self)}
+        for name in self._tensor_dictionaries():
+            stored |= prefixed(f"{name}.", stored.pop(name))
+        return stored
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored)
+        plain = {name: each for name, each in stored.items() if "." not in name}
+        plain |= {name: under(f"{name}.", stored) for name in cls._tensor_dictionaries()}
+        return cls(**plain)
+
+    @classmethod
+    def _tensor_dictionaries(cls) -> list[str]:
+        return [each.name for each in fields(cls) if each.type == dict[str, Tensor]]
 
     def __repr__(self) -> str:
         return "\n".join([*self.summary(), *(f"Warning: {warning}" for warning in self.warnings)])
@@ -95,7 +105,6 @@ class Result(ABC):
         return _plots().notebook_output(self)
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class PerImageResult(Result):
     """A result with one row for each image."""
 
@@ -124,29 +133,12 @@ class PerImageResult(Result):
         }
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class ImageResult(PerImageResult):
     """A result that holds images, and stands for them when it is passed on."""
 
     images: Tensor
     origin: str = ""
     """The attack or reversal, with its budget, that made `images`. Empty for untouched images."""
-
-
-R = TypeVar("R", bound=Result)
-
-
-def read_result(path: PathLike, kinds: Sequence[type[R]]) -> R:
-    """The result in the file, which must be of one of these kinds."""
-    description, tensors = read_stored(path)
-    kind = next((each for each in kinds if each.kind == description.get("kind")), None)
-    if kind is None:
-        raise InputError(f"{path} is not a saved result.{_HINTS.get(description.get('kind', ''), '')}")
-    tensors = {name: each for name, each in tensors.items() if not name.startswith(SLOT_TENSOR)}
-    try:
-        return kind.from_stored(description["fields"] | tensors)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
 
 
 def _plots() -> ModuleType:

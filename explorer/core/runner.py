@@ -81,15 +81,20 @@ class Runner:
 
     def gradient(self, pixels: Tensor, loss: Callable[[Tensor, slice], Tensor]) -> tuple[Tensor, Tensor]:
         """The logits, and the gradient in the pixels of `loss(logits, rows)`, which gives a value an image."""
+        return self.differentiate(lambda batch, rows: (logits := self(batch), loss(logits, rows)), pixels)
 
-        def differentiate(rows: slice) -> tuple[Tensor, Tensor]:
+    def differentiate(
+        self, compute: Callable[[Tensor, slice], tuple[Tensor, Tensor]], pixels: Tensor, passes: int = 1
+    ) -> tuple[Tensor, Tensor]:
+        """`compute(batch, rows)` gives a value to report and a loss. Returns that value, and the loss's gradient."""
+
+        def work(rows: slice) -> tuple[Tensor, Tensor]:
             with torch.enable_grad():
-                batch = pixels[rows].detach().requires_grad_()
-                logits = self(batch)
-                return logits.detach(), input_gradient(loss(logits, rows), batch)
+                value, losses = compute(batch := pixels[rows].detach().requires_grad_(), rows)
+                return value.detach(), input_gradient(losses, batch)
 
-        logits, gradient = self.in_batches(differentiate, len(pixels))
-        return logits, gradient
+        value, gradient = self.in_batches(work, len(pixels), passes)
+        return value, gradient
 
     def features(self, pixels: Tensor, layer: str | None = None) -> Tensor:
         """One batch's features, with gradients flowing to the pixels.
@@ -116,9 +121,8 @@ class Runner:
         if self.survey.last_weighted is None:
             raise InputError("Features are read from the last linear layer or convolution, and this model shows none.")
         received: list[Tensor] = []
-        with forward_hook(
-            self.fast.get_submodule(self.survey.last_weighted), lambda given, _: received.append(_pooled(given))
-        ):
+        last_layer = self.fast.get_submodule(self.survey.last_weighted)
+        with forward_hook(last_layer, lambda given, _: received.append(_pooled(given))):
             logits = one_pass()
         return logits, self.plain.gathered(received, len(logits))
 

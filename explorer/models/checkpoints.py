@@ -133,9 +133,7 @@ def _restore_behind_purifier(
     if network is None:
         raise InputError(f"This model was saved behind a purifier, which is code and not in the file. Use {advice}.")
     if not (isinstance(network, nn.Sequential) and isinstance(network[0], Purifying)):
-        warnings.warn(
-            f"This is the model without the purifier that it was saved behind. For both: {advice}.", stacklevel=2
-        )
+        warnings.warn(f"This is the model without the purifier that it was saved behind. See {advice}.", stacklevel=2)
         return restore(described, under("network.1.", tensors), device, network)
     load_weights(network[0], under("network.0.", tensors))
     inner = restore(described, under("network.1.", tensors), device, network.get_submodule("1.network"))

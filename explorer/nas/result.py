@@ -1,7 +1,7 @@
 """What `search` returns."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from explorer.core.errors import InputError
 from explorer.core.result import Result
-from explorer.core.storage import PathLike, prefixed, under, write_atomically
+from explorer.core.storage import PathLike, write_atomically
 
 RULE_NAMES = {
     "tuned": "Anti-bandit, tuned",
@@ -17,10 +17,8 @@ RULE_NAMES = {
     "ucb": "Plain UCB",
     "random": "Random search",
 }
-_STATE = "state."
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class SearchResult(Result):
     kind = "search"
 
@@ -46,7 +44,7 @@ class SearchResult(Result):
     finished: bool = True
     identity: str = ""
     state: dict[str, Tensor] = field(default_factory=dict)
-    """The shared weights, in a file that an earlier release kept of an unfinished search."""
+    """The shared weights, where a file of an unfinished search holds them."""
 
     @property
     def edges(self) -> list[str]:
@@ -112,12 +110,3 @@ class SearchResult(Result):
             "reward": [entry["reward"] for entry in self.history],
             **{edge: [entry["architecture"][edge] for entry in self.history] for edge in self.edges},
         }
-
-    def stored_fields(self) -> dict[str, Any]:
-        stored = super().stored_fields()
-        return prefixed(_STATE, stored.pop("state")) | stored
-
-    @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> Self:
-        state = under(_STATE, stored)
-        return cls(state=state, **{name: each for name, each in stored.items() if not name.startswith(_STATE)})

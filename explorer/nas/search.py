@@ -92,10 +92,8 @@ class _Search:
 
     def _state(self) -> State:
         weights = self.problem.state() if len(self.history) < self.bandit.total_evaluations else {}
-        return prefixed(_STATE, weights) | {
-            "rewards": [*self.bandit.rewards],
-            "seconds": time.perf_counter() - self.started,
-        }
+        seconds = time.perf_counter() - self.started
+        return prefixed(_STATE, weights) | {"rewards": [*self.bandit.rewards], "seconds": seconds}
 
     def _so_far(self) -> Callable[[], SearchResult] | None:
         return partial(self._result, len(self.history), self.bandit.leaders()) if self.history else None

@@ -39,9 +39,7 @@ class SearchSettings(BanditSettings, WithBudget):
     stem_stride: int = _size((2, 2, 1), "Stride of the first convolution.", low=1, high=4)
     head_grid: int = _size((3, 3, 1), "Side of the grid that the classifier pools to.", low=1, high=8)
     warmup: int = _size((400, 2000, 0), "Training batches on random paths, before the first reward.", low=0, high=10**7)
-    updates: int | None = _size(
-        (6, 12, None), "Training batches for each trial; for paper, an epoch.", low=1, high=10**7
-    )
+    updates: int | None = _size((6, 12, None), "Training batches a trial; for paper, an epoch.", low=1, high=10**7)
     batch_size: int = _size((48, 48, 512), "Images in a training batch.", low=2, high=10**5)
     validation_count: int = _size((256, 256, 5000), "Held-out images behind each reward.", low=2)
     eps: float | None = option(None, "The attack's linf budget: 0.1 for grey images, 8/255 for colour.", low=0)

@@ -30,7 +30,7 @@ def defence_aware(
         _, harm = reverser.runner.gradient(
             x, lambda logits, rows: F.cross_entropy(logits, labels[rows], reduction="none")
         )
-        _, discord = reverser.gradient(reverser.loss, x, draw_views(streams, _AWARE_VIEWS), _AWARE_VIEWS)
+        _, discord = reverser.gradient(x, draw_views(streams, _AWARE_VIEWS))
         x = threat.project(clean, threat.step(x, _CONTRASTIVE_WEIGHT * discord - harm, settings.eps / 4))
         yield Progress(step + 1, settings.adaptive_steps)
     return x
@@ -75,7 +75,8 @@ def _harm_to_views(reverser: ReverseAttack, x: Tensor, labels: Tensor, streams: 
     """The gradient of the label's margin on one random view of each point."""
     draws = draw_views(streams, 1)
 
-    def loss(batch: Tensor, rows: Tensor) -> Tensor:
-        return margin(reverser.runner(make_views(batch, draws[rows], reverser.style)), labels[rows])
+    def margins(batch: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        logits = reverser.runner(make_views(batch, draws[rows], reverser.style))
+        return logits, margin(logits, labels[rows])
 
-    return reverser.gradient(loss, x, torch.arange(len(x)), passes=1)[1]
+    return reverser.runner.differentiate(margins, x)[1]

@@ -17,7 +17,8 @@ class AnchoredReverseAttack(ReverseAttack):
 
     def step_gradient(self, x: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         """The views are held still. They mostly escape the attack, and their gradient would undo that."""
-        return self.gradient(self._loss_towards, x, self.without_gradient(self.embed_views, x, draws[:, 1:]), passes=1)
+        views = self.without_gradient(self.embed_views, x, draws[:, 1:])
+        return self.runner.differentiate(lambda x, rows: (loss := self._loss_towards(x, views[rows]), loss), x)
 
     def _loss_towards(self, x: Tensor, views: Tensor) -> Tensor:
         anchor = self.embed(x)[:, None]

@@ -59,9 +59,8 @@ def run_reversal_comparison(
         right.append(
             torch.stack([attack.predictions, reversals[-1].predictions, noisy["predictions"]]) == attack.labels
         )
-    losses = yield from stage(
-        _each(inputs, _losses, settings, 3 * 8, attacked=attacks[1].images, restored=reversals[1].images), 0.4, 0.03
-    )
+    stages = {"attacked": attacks[1].images, "restored": reversals[1].images}
+    losses = yield from stage(_each(inputs, _losses, settings, 3 * 8, **stages), 0.4, 0.03)
 
     count = len(first.images)
     by_budget = {0.0: right[0][:2, :count], settings.eps: right[1][:2, :count]}
@@ -71,15 +70,15 @@ def run_reversal_comparison(
             reversal = yield from stage(reverse(attack), 0.44 + 0.03 * place, 0.02)
             by_budget[eps] = torch.stack([attack.predictions, reversal.predictions]) == attack.labels
 
-    starts, passes = attacks[1].images[:count], settings.eot * settings.steps
-    aware = yield from stage(_each(first, partial(_adapt, defence_aware), settings, 3, starts=starts), 0.55, 0.03)
-    through = yield from stage(
-        _each(first, partial(_adapt, through_reversal), settings, passes, starts=starts), 0.58, 0.4
-    )
     adaptive: list[Tensor] = []
-    for found in (aware, through):
+    for adaptive_attack, passes, start, width in (
+        (defence_aware, 3, 0.55, 0.03),
+        (through_reversal, settings.eot * settings.steps, 0.58, 0.4),
+    ):
+        run = _each(first, partial(_adapt, adaptive_attack), settings, passes, starts=attacks[1].images[:count])
+        found = yield from stage(run, start, width)
         # The verdict comes from a reversal with draws that the attack has not seen.
-        reversal = yield from stage(reverse(found["images"]), 0.98 + 0.01 * len(adaptive), 0.01)
+        reversal = yield from stage(reverse(found["images"]), start + width, 0)
         adaptive.append(reversal.predictions == found["labels"])
 
     cosines, norms_left = reversals[1].cancellation()

@@ -1,6 +1,5 @@
 """What `compare_reversal` returns."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
@@ -16,7 +15,6 @@ TREATMENTS = ("No reversal", "Reversed", "Noise instead")
 STAGES = ("Clean", "Attacked", "Reversed")
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class ReversalComparison(Result):
     """Numbers only. The adaptive attacks and the curve use the first images."""
 

@@ -1,6 +1,5 @@
 """What `reverse` returns."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,7 +14,6 @@ UNAWARE_ATTACKER = (
 )
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class ReversalResult(ImageResult):
     kind = "reversal"
 

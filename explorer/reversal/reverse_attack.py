@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from explorer.core.draws import stream
 from explorer.core.progress import Progress, Run
-from explorer.core.runner import Runner, input_gradient
+from explorer.core.runner import Runner
 from explorer.models.contrastive_head import ContrastiveHead
 from explorer.reversal.settings import ReverseSettings
 from explorer.reversal.views import PAPER_VIEWS, draw_views, make_views
@@ -69,27 +69,17 @@ class ReverseAttack:
         views = self.embed_views(x, draws)
         return contrastive_loss(views, views, self.head.bank)
 
-    def step_gradient(self, x: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        return self.gradient(self.loss, x, draws, passes=draws.shape[1])
+    def gradient(self, x: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss, and its gradient in x."""
+        return self.runner.differentiate(lambda x, rows: (loss := self.loss(x, draws[rows]), loss), x, draws.shape[1])
+
+    step_gradient = gradient
 
     def embed(self, pixels: Tensor) -> Tensor:
         return self.head(self.runner.features(pixels, self.head.blueprint.get("layer")))
 
     def embed_views(self, x: Tensor, draws: Tensor) -> Tensor:
         return self.embed(make_views(x, draws, self.style)).unflatten(0, draws.shape[:2])
-
-    def gradient(
-        self, loss: Callable[[Tensor, Tensor], Tensor], x: Tensor, other: Tensor, passes: int
-    ) -> tuple[Tensor, Tensor]:
-        """`loss(x, other)` and its gradient in x, where each image costs so many passes."""
-
-        def differentiate(rows: slice) -> tuple[Tensor, Tensor]:
-            with torch.enable_grad():
-                losses = loss(batch := x[rows].detach().requires_grad_(), other[rows])
-                return losses.detach(), input_gradient(losses, batch)
-
-        losses, gradient = self.runner.in_batches(differentiate, len(x), passes)
-        return losses, gradient
 
     def without_gradient(self, compute: Callable[[Tensor, Tensor], Tensor], x: Tensor, draws: Tensor) -> Tensor:
         with torch.no_grad():

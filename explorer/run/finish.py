@@ -20,11 +20,11 @@ R = TypeVar("R")
 _LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
 
 
-def finish(run: Run[R], activity: str, on_interrupt: Callable[[], object] | None = None) -> R:
+def finish(run: Run[R], name: str, on_interrupt: Callable[[], object] | None = None) -> R:
     """After Ctrl-C, returns the part that is finished, and warns or else calls `on_interrupt`."""
     latest = None
     with (
-        tqdm(total=1000, desc=activity, bar_format=_LAYOUT, delay=1.5, leave=False, mininterval=0.5) as bar,
+        tqdm(total=1000, desc=name, bar_format=_LAYOUT, delay=1.5, leave=False, mininterval=0.5) as bar,
         global_state_kept(),
         torch.inference_mode(False),
         closing(run),
@@ -39,7 +39,7 @@ def finish(run: Run[R], activity: str, on_interrupt: Callable[[], object] | None
             if latest is None or latest.so_far is None:
                 raise
             if on_interrupt is None:
-                warnings.warn(f"{activity} was interrupted; the result holds the finished part.", stacklevel=3)
+                warnings.warn(f"{name} was interrupted; the result holds the finished part.", stacklevel=3)
             else:
                 on_interrupt()
             return latest.so_far()

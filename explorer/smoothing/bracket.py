@@ -1,7 +1,6 @@
 """`bracket`: the smoothed classifier's true robust radius, between a certificate and an attack."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -28,7 +27,6 @@ _STEPS, _NOISES, _CHECKING_DRAWS = 40, 32, 1000
 _STRETCHES = (1.0, 1.05, 1.1, 1.2, 1.35, 1.6, 2.0, 3.0)
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class BracketResult(CertificationResult):
     kind = "bracket"
 
@@ -53,7 +51,7 @@ class BracketResult(CertificationResult):
 
 
 def run_bracket(model: ModelSource, images: ImageSource, settings: CertifySettings) -> Run[BracketResult]:
-    """It looks for the smallest L2 attack, which counts only if PREDICT, on fresh draws, returns another class."""
+    """The smallest L2 attack is sought, and counts only if PREDICT, on fresh draws, returns another class."""
     inputs = open_inputs(model, images)
     certified = yield from stage(run_certification(inputs.model, inputs.images, settings), 0, 0.5)
     return (yield from stage(attack_certified(inputs, certified, settings), 0.5, 0.5))

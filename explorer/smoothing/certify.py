@@ -32,7 +32,7 @@ _BATCHES_IN_A_CHUNK, _DRAWS_FOR_A_WORKER, _LEAST_CHUNKS = 8, 50_000, 64
 def run_certification(
     model: ModelSource, images: ImageSource, settings: CertifySettings, *, decide_at: Sequence[float] | None = None
 ) -> Run[CertificationResult]:
-    """It certifies the class that `model` returns most often under Gaussian noise, within an L2 radius."""
+    """The class that `model` returns most often under Gaussian noise is certified within an L2 radius."""
     if decide_at is not None:
         decide_at = sorted(Radius(decide_at=each).decide_at for each in np.ravel(decide_at).tolist())
         if not decide_at:
@@ -84,10 +84,8 @@ def _all_abreast(
     slot, labels = inputs.slot(settings, rule.radii), inputs.images.labels
     if labels is None:
         labels = (yield from stage(inputs.gather(_no_work, settings, inputs.runner.chunk_size), 0, 0))["labels"]
-    table, started = (
-        new_table(len(labels), len(rule.looks)),
-        time.perf_counter() - float(slot.earlier.get("seconds", 0)),
-    )
+    table = new_table(len(labels), len(rule.looks))
+    started = time.perf_counter() - float(slot.earlier.get("seconds", 0))
     for name in table.keys() & slot.earlier.keys():
         table[name][: len(slot.earlier[name])] = slot.earlier[name]
 

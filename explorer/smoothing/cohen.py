@@ -6,7 +6,7 @@ The smoothed classifier returns the class that the model returns most often unde
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, betaincinv, ndtri
+import scipy
 from torch import Tensor
 
 from explorer.core.progress import Run, stage
@@ -46,14 +46,14 @@ def certificate(top_class: int, p_lower: float, sigma: float, counts: Tensor, n:
 
 def lower_confidence_bound(k: int, n: int, alpha: float) -> float:
     """Clopper and Pearson's, for a probability that came true k times in n, where n was fixed in advance."""
-    return float(betaincinv(k, n - k + 1, alpha)) if k else 0.0
+    return float(scipy.special.betaincinv(k, n - k + 1, alpha)) if k else 0.0
 
 
 def radius(p_lower: float, sigma: float) -> float:
     """sigma * Φ⁻¹(p_lower), rounded down to float32. 0 up to one half."""
     if p_lower <= 0.5:
         return 0.0
-    exact = sigma * float(ndtri(p_lower))
+    exact = sigma * float(scipy.special.ndtri(p_lower))
     rounded = np.float32(exact)
     return float(rounded if float(rounded) <= exact else np.nextafter(rounded, np.float32(0)))
 
@@ -61,4 +61,4 @@ def radius(p_lower: float, sigma: float) -> float:
 def predict(counts: Tensor, alpha: float) -> int:
     """The top class, if a two-sided binomial test tells it from the runner-up."""
     n_a, n_b = counts.topk(2).values.tolist()
-    return int(counts.argmax()) if n_a and 2 * bdtr(n_b, n_a + n_b, 0.5) <= alpha else ABSTAIN
+    return int(counts.argmax()) if n_a and 2 * scipy.special.bdtr(n_b, n_a + n_b, 0.5) <= alpha else ABSTAIN

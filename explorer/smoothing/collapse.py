@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from scipy.special import bdtr
+import scipy
 from torch import Tensor
 
 # Of the way from chance up to the clean accuracy.
@@ -19,18 +19,16 @@ def collapse(labels: Tensor, majorities: Tensor, clean: Callable[[], Tensor], cl
     """
     kept = majorities == labels
     # What answers that ignore the image would score: much, if most images are of the one class that is answered.
-    shares = [each[each >= 0].bincount(minlength=classes) / len(labels) for each in (labels, majorities)]
-    chance, accuracy = max(1 / classes, float(shares[0] @ shares[1])), float(kept.float().mean())
+    frequencies = [each[each >= 0].bincount(minlength=classes) / len(labels) for each in (labels, majorities)]
+    chance, accuracy = max(1 / classes, float(frequencies[0] @ frequencies[1])), float(kept.float().mean())
     if kept.all() or accuracy > chance + _NEAR_CHANCE * (1 - chance):
         return []
     was_right = clean() == labels
-    before, lost, gained = (
-        float(was_right.float().mean()),
-        int((was_right & ~kept).sum()),
-        int((kept & ~was_right).sum()),
-    )
+    before = float(was_right.float().mean())
+    lost, gained = int((was_right & ~kept).sum()), int((kept & ~was_right).sum())
     # A sign test, so that a few hard images are not taken for a collapse.
-    if accuracy > chance + _NEAR_CHANCE * (before - chance) or not lost or bdtr(gained, lost + gained, 0.5) > 0.05:
+    is_clear = lost and scipy.special.bdtr(gained, lost + gained, 0.5) <= 0.05
+    if accuracy > chance + _NEAR_CHANCE * (before - chance) or not is_clear:
         return []
     return [
         f"Noise of σ = {sigma:g} reduces the model to chance: {int(kept.sum()):,} of {len(labels):,} images get their "

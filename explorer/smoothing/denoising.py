@@ -116,9 +116,8 @@ class DefenceTrainer:
             self._slot.keep(partial(self._state, optimiser))
 
     def _state(self, optimiser: Optimiser) -> State:
-        tensors = prefixed("weights/", self.defence.state_dict()) | prefixed(
-            "momenta/", stored_momenta(optimiser.parts)
-        )
+        tensors = prefixed("weights/", self.defence.state_dict())
+        tensors |= prefixed("momenta/", stored_momenta(optimiser.parts))
         tensors |= {"draws": self.draws.get_state(), "has_target": self._has_target, "targets": self._targets}
         return {name: each.to("cpu", copy=True) for name, each in tensors.items()} | {"history": [*self.history]}
 

@@ -1,6 +1,5 @@
 """`predict`: the smoothed classifier's answers for a set of images."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -17,7 +16,6 @@ from explorer.smoothing.sampling import NoiseSampler
 from explorer.smoothing.settings import SmoothingSettings
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class PredictionResult(PerImageResult):
     """The smoothed classifier's answers. A prediction of -1 abstains."""
 

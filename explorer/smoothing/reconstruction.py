@@ -1,7 +1,6 @@
 """`defend_reconstructor`: the paper's second task, a black box that recovers images from random measurements."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -29,7 +28,6 @@ _MEASURED_FRACTION, _RANGE, _PASSES, _ATTACK_STEPS = 576 / 784, (-2.509, 3.337),
 _RECONSTRUCTOR_UPDATES, _MOST_PIXELS, _SHOWN, _CHUNK = 1500, 4096, 3, 20
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class ReconstructionResult(Result):
     kind = "reconstruction"
 
@@ -63,7 +61,7 @@ class ReconstructionResult(Result):
 def run_reconstruction(
     images: ImageSource, test_images: ImageSource, settings: ReconstructionSettings, *, device: str | None = None
 ) -> Run[ReconstructionResult]:
-    """It trains a reconstructor, defends it, and measures its error under attack before and after."""
+    """A reconstructor is trained and defended, and its error under attack is measured before and after."""
     clean = load_for_fitting(images).images.to(choose_device(device))
     originals = load_images(test_images, limit=settings.test_count).images.to(clean.device)
     pixels, draws = clean[0].numel(), stream(settings.seed, "reconstruction")

@@ -1,7 +1,6 @@
 """What `certify` returns."""
 
 import math
-from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from explorer.smoothing.rule import Rule
 LOG_COLUMNS = ("idx", "label", "predict", "radius", "correct", "time")
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class CertificationResult(PerImageResult):
     """Certificates for the smoothed classifier, in the L2 norm. A prediction of -1 abstains, with radius 0.
 

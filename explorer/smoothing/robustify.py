@@ -1,9 +1,8 @@
 """`robustify`: denoised smoothing for a classifier that can only be queried (Zhang et al., 2022)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,10 +13,9 @@ from explorer.core.errors import InputError
 from explorer.core.progress import Run
 from explorer.core.result import Result
 from explorer.core.scores import as_logits
-from explorer.core.storage import prefixed, under
 from explorer.core.traits import are_probabilities
 from explorer.data.load import ImageSource, is_in_memory, load_for_fitting
-from explorer.models.checkpoints import DEFENCE_KIND, WEIGHTS, restore_defence
+from explorer.models.checkpoints import DEFENCE_KIND, restore_defence
 from explorer.models.load import ModelSource
 from explorer.smoothing.black_box import BlackBox, as_classifier, is_model
 from explorer.smoothing.denoising import DefenceTrainer
@@ -27,13 +25,12 @@ from explorer.smoothing.zo_ae_ds import Task
 _QUERIES_AT_ONCE = 512
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class RobustifyResult(Result):
     """A file holds only what was trained, never the black box."""
 
     kind = DEFENCE_KIND
 
-    model: Classifier | None
+    model: Classifier | None = None
     """The black box behind its defence, for `certify`. None in a reopened result: see `defend`."""
     history: list[dict[str, Any]]
     """For each epoch of each stage: its loss, its seconds, and the queries so far."""
@@ -56,13 +53,7 @@ class RobustifyResult(Result):
         return {name: [epoch[name] for epoch in self.history] for name in self.history[0]}
 
     def stored_fields(self) -> dict[str, Any]:
-        plain = {name: value for name, value in super().stored_fields().items() if name not in ("model", "weights")}
-        return plain | prefixed(WEIGHTS, self.weights)
-
-    @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> Self:
-        plain = {name: each for name, each in stored.items() if not name.startswith(WEIGHTS)}
-        return cls(model=None, weights=under(WEIGHTS, stored), **plain)
+        return super().stored_fields() | {"model": None}
 
 
 def run_robustify(
@@ -82,7 +73,6 @@ def run_robustify(
     yield from trainer.run()
     result = RobustifyResult(
         settings=settings.as_dict(),
-        model=None,
         model_name=model.name,
         model_hash=model.weights_hash(),
         model_identity=identity,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from scipy.special import betaln, xlog1py, xlogy
+import scipy
 
 from explorer.smoothing.cohen import lower_confidence_bound, radius
 
@@ -22,17 +22,15 @@ def anytime_bound(k: int, n: int, alpha: float) -> float:
     It is the probability at which a gambler with Jeffreys' prior would have multiplied their wealth by
     1 / alpha, which Ville's inequality makes that unlikely (Voráček, 2024).
     """
-    from scipy.optimize import brentq
-
-    log_forecast = betaln(k + 0.5, n - k + 0.5) - math.log(math.pi)
+    log_forecast = scipy.special.betaln(k + 0.5, n - k + 0.5) - math.log(math.pi)
 
     def excess(p: float) -> float:
-        return log_forecast - xlogy(k, p) - xlog1py(n - k, -p) + math.log(alpha)
+        return log_forecast - scipy.special.xlogy(k, p) - scipy.special.xlog1py(n - k, -p) + math.log(alpha)
 
     least = 1e-9
     if k == 0 or excess(least) <= 0:
         return 0.0
-    return float(brentq(excess, least, k / n, xtol=1e-12)) - 1e-11
+    return float(scipy.optimize.brentq(excess, least, k / n, xtol=1e-12)) - 1e-11
 
 
 @dataclass(frozen=True)

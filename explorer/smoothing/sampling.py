@@ -69,9 +69,8 @@ class NoiseSampler:
         noisy = torch.empty(len(batch) * self.block, *runner.shape, device=runner.device)
         for sample, size in batch:
             # What a short last block does not need is overwritten by the next.
-            noisy[start : start + self.block].normal_(0, self.sigma, generator=sample.noise).add_(
-                sample.image.to(noisy)
-            )
+            block = noisy[start : start + self.block]
+            block.normal_(0, self.sigma, generator=sample.noise).add_(sample.image.to(block))
             start += size
         # Draws must be independent, and a random model may make some of its own once for a whole batch.
         pieces = noisy[:start].split(1 if runner.is_random else start)

@@ -10,9 +10,8 @@ from explorer.core.options import SeededSettings, Settings, chosen_by, option
 
 
 def _preset(quick: float, paper: float, help: str, **bounds: Any) -> Any:
-    return option(
-        chosen_by("preset", {"quick": quick, "paper": paper}), f"{help}: {quick}; {paper} for paper.", **bounds
-    )
+    default = chosen_by("preset", {"quick": quick, "paper": paper})
+    return option(default, f"{help}: {quick}; {paper} for paper.", **bounds)
 
 
 class Radius(Settings):

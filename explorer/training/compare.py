@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from explorer.attacks.attack import Attacks, named_attacks, run_attack
+from explorer.attacks.attack import Attacks, named_attacks, run_attack, told_apart
 from explorer.attacks.evaluate import run_evaluation
 from explorer.attacks.landscape import run_landscape
 from explorer.attacks.result import AttackResult
@@ -48,9 +48,7 @@ def run_comparison(
     def so_far(count: int) -> DefenceComparison:
         columns = {name: [row[name] for row in rows[:count]] for name in rows[0]}
         warnings = [f"{row['models']}: {each}" for row in rows[:count] for each in row["warnings"]]
-        named = next(
-            (row for row, model in zip(rows[:count], classifiers, strict=False) if model.given_classes), rows[0]
-        )
+        named = next((rows[place] for place in range(count) if classifiers[place].given_classes), rows[0])
         return DefenceComparison(
             settings=settings.as_dict(),
             labelled=first.images.labels is not None and not first.images.labels_predicted,
@@ -79,11 +77,7 @@ def _named(sources: Models) -> list[Classifier]:
     if isinstance(sources, Mapping):
         return [load_model(source).but(name=str(name)) for name, source in sources.items()]
     models = [load_model(each) for each in sources]
-    names = [each.name for each in models]
-    return [
-        model.but(name=model.name if names.count(model.name) == 1 else f"{model.name} {place}")
-        for place, model in enumerate(models, 1)
-    ]
+    return [each.but(name=name) for each, name in zip(models, told_apart([each.name for each in models]), strict=True)]
 
 
 def _measure(
@@ -115,8 +109,7 @@ def _measure(
         "warnings": warnings,
         "fast_path": worst.fast_path,
         "survives_attacks": survives_chosen,
-        "first_step": counted["first_step"],
-        "first_restart": counted["first_restart"],
+        **{name: counted[name] for name in ("first_step", "first_restart")},
         "survives_targeted": targeted.still_right,
         "survives_transfer": survives_transfer,
         "survives_evaluation": worst.still_right,

@@ -1,6 +1,6 @@
 """What `compare_defences` and `sweep_pairing` return."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from torch import Tensor
@@ -12,18 +12,11 @@ from explorer.core.rates import Rate
 from explorer.core.result import Result
 from explorer.threats.norms import describe_budget, describe_distance
 
-CLEAN, WEAK, TARGETED, TRANSFER, WORST, TOGETHER = (
-    "Clean",
-    "Weak PGD",
-    "Targeted PGD",
-    "Transfer",
-    "evaluate",
-    "All together",
-)
+CLEAN, WEAK, TARGETED, TRANSFER = "Clean", "Weak PGD", "Targeted PGD", "Transfer"
+WORST, TOGETHER = "evaluate", "All together"
 RESERVED_COLUMNS = (CLEAN, WORST, TOGETHER, "model", "n")
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class DefenceComparison(Result):
     """Numbers only. Every tensor and list has a row for each model."""
 

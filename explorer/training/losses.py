@@ -43,9 +43,8 @@ def clp(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tens
     clean_weight, _, pairing_weight = settings.weights
     logits, paired = network.with_paired(batch.noisy(settings.sigma).clamp(0, 1))
     half = len(paired) // 2
-    return clean_weight * F.cross_entropy(logits, batch.labels) + pairing_weight * F.mse_loss(
-        paired[:half], paired[-half:]
-    )
+    pairing = F.mse_loss(paired[:half], paired[-half:])
+    return clean_weight * F.cross_entropy(logits, batch.labels) + pairing_weight * pairing
 
 
 def logit_squeezing(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tensor:

@@ -1,6 +1,6 @@
 """What `train` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Self
 
 from torch import Tensor
@@ -10,13 +10,10 @@ from explorer.core.device import choose_device
 from explorer.core.draws import global_state_kept
 from explorer.core.rates import Rate
 from explorer.core.result import Result
-from explorer.core.storage import prefixed, under
+from explorer.core.storage import prefixed
 from explorer.models.checkpoints import WEIGHTS, model_within, restore
 
-_MOMENTA = "momenta."
 
-
-@dataclass(kw_only=True, repr=False, eq=False)
 class TrainingResult(Result):
     kind = "training"
 
@@ -54,17 +51,13 @@ class TrainingResult(Result):
 
     def stored_fields(self) -> dict[str, Any]:
         description, tensors = self._stored_model()
-        stored = super().stored_fields()
-        momenta = prefixed(_MOMENTA, stored.pop("momenta"))
-        return stored | {"model": description} | prefixed(WEIGHTS, tensors) | momenta
+        return super().stored_fields() | {"model": description} | prefixed(WEIGHTS, tensors)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         description, tensors = model_within(stored)
         with global_state_kept():
             model = restore(description, tensors, choose_device()) if description["blueprint"] else None
-        plain = {name: value for name, value in stored.items() if not name.startswith((WEIGHTS, _MOMENTA))}
-        plain |= {"model": model, "momenta": under(_MOMENTA, stored)}
-        result = cls(**plain)
+        result = super().from_stored(stored | {"model": model})
         result._model_as_stored = description, tensors
         return result

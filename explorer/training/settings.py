@@ -81,14 +81,10 @@ class TrainSettings(_ImageSettings):
     adversarial_weight: float | None = _weight(1, "Weight of cross-entropy on attacked images.")
     pairing_weight: float | None = _weight(2, "Weight of the pairing or squeezing term: 0.5; 6 for trades.")
     pair: str | None = option(None, "What that term acts on: logits by default.", of=("logits", "features"))
-    sigma: float = option(
-        _usual_sigma, "Noise: 0.25 for gaussian; for clp and squeezing 0.5, or 16/255 in colour.", low=0
-    )
+    sigma: float = option(_usual_sigma, "Noise: 0.25; for clp and squeezing 0.5, or 16/255 in colour.", low=0)
     consistency: float | None = option(None, "For gaussian: weight of agreement between two noisy copies.", low=0)
     token_drop: float = option(0.0, "For a ViT: each batch loses up to this fraction of patches.", low=0, high=0.95)
-    flip: bool = option(
-        lambda given: given["channels"] == 3, "Mirror images at random: on for colour images, off for grey ones."
-    )
+    flip: bool = option(lambda given: given["channels"] == 3, "Mirror images at random: on for colour images.")
     validation: float = option(0.02, "Fraction of the images held out for validation.", low=0, high=0.5)
     precision: str | None = option(None, "Mixed on CUDA, float32 elsewhere.", of=("float32", "bfloat16", "float16"))
 

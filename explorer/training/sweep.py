@@ -27,7 +27,7 @@ def run_sweep(
     device: str | None = None,
     exclude: ImageSource | None = None,
 ) -> Run[DefenceComparison]:
-    """All start from the same seed. `eps` is also the budget of the comparison."""
+    """All models start from the same seed. `eps` is also the budget of the comparison."""
     weights = _USUAL_WEIGHTS.get(settings.method, (0, 0.1, 0.5, 2)) if weights is None else weights
     images, given = images_to_learn(images, architecture, device)
     settings = settings.but(channels=images.images.shape[1])
