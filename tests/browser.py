@@ -97,7 +97,7 @@ def new_page(browser, **options):
             page.problems.append(f"Request to {request.url}")
 
     page.on("request", check_host)
-    page.on("pageerror", lambda error: page.problems.append(str(error)))
+    page.on("pageerror", lambda error: page.problems.append(error.stack or str(error)))
     page.on("console", lambda message: message.type == "error" and page.problems.append(message.text))
     page.on("websocket", lambda socket: socket.on("framereceived", lambda _: page.frames_received.append(None)))
     return page

@@ -124,6 +124,7 @@ class Walk:
                     self.page.wait_for_timeout(self.chance.choice([150, 400]))
                 self.check()
                 self.log.append("rest")
+                print(f"{self.log.count('rest')} rests, {len(self.log) - self.log.count('rest')} moves, {self.numbers_checked} numbers: {self.page.url.partition('page=')[2][:60]}", flush=True)
         except BaseException as error:
             error.add_note(f"At {self.page.url}, after: {'; '.join(self.log[-25:])}")
             raise

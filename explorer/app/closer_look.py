@@ -1,6 +1,6 @@
 """The selected image's loss landscape, and its attributions before and after the attack."""
 
-from explorer.app.call import Answer, Call
+from explorer.app.call import Answer
 from explorer.app.page import Section
 from explorer.app.places import Charts
 from explorer.app.scheduler import Lane
@@ -34,14 +34,12 @@ class CloserLook:
 
     def draw(self) -> list[Answer]:
         workspace, method = self.workspace, self.method.read()
-        attack, subject, adversarial = workspace.follow_attack(), workspace.subject, workspace.attacking.wanted
+        attack, subject = workspace.follow_attack(), workspace.subject
         self.title.object = cards.paragraph(f"Image {attack.names[0]}: {attack.origin}", "heading") if attack else ""
         # Large images get a coarser grid, since each point is a forward pass.
         points = 13 if subject is not None and subject.images.images.shape[-1] > 96 else None
-        landscape = adversarial and Call("loss_landscape", workspace.model, adversarial, points=points).called(
-            "landscape"
-        )
-        maps = adversarial and Call("attributions", workspace.model, adversarial, method=method).called("maps")
+        landscape = workspace.on_the_attack("loss_landscape", "landscape", points=points)
+        maps = workspace.on_the_attack("attributions", "maps", method=method)
         self.landscape.draw(loss_map, self.mapping.task.follow(landscape, workspace.attacking), 0, _SIDE)
         self.maps.draw(attribution_maps, self.attributing.task.follow(maps, workspace.attacking), [0], _SIDE)
         return [answer for each in (self.attacking, self.mapping, self.attributing) for answer in each.task.shown()]

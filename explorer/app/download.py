@@ -48,8 +48,7 @@ class Download:
         if self.status.task.is_done:
             is_part = self.workspace.evaluating.answer is not None and self.workspace.evaluating.answer.mark
             name = "adversarial-stopped-early.zip" if is_part else "adversarial.zip"
-            self.workspace.outbox.append(as_download(name, self.status.task.value[0]))
-            self.workspace.redraw()
+            self.workspace.send(as_download(name, self.status.task.value[0]))
 
 
 def _zipped(model: Classifier, result: AttackResult) -> Run[tuple[bytes, AttackResult]]:

@@ -61,9 +61,7 @@ class FailuresSection(Section):
 
     def _clicked(self, index: int) -> None:
         if not self.workspace.evaluating.is_stale:
-            self.workspace.state.choose("image", index)
-            self.workspace.state.choose("failure", True)
-            self.workspace.redraw()
+            self.workspace.choose({"image": index, "failure": True})
 
     def draw(self) -> list[Answer]:
         workspace, state, task = self.workspace, self.workspace.state, self.workspace.evaluating

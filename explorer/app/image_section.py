@@ -16,13 +16,10 @@ class ImageSection(Section):
         super().__init__(workspace)
         self.strip, self.attacking = Strip(workspace), self.status(workspace.attacking)
         self._evaluating = self.status(workspace.evaluating)
-        self._pinned = row(muted(_PINNED, align="center"), button("Attack afresh", self._unpin, outlined=True))
+        afresh = button("Attack afresh", lambda: workspace.choose({"failure": False}), outlined=True)
+        self._pinned = row(muted(_PINNED, align="center"), afresh)
         self.attack_lines = [self._evaluating.line, self.attacking.line, self._pinned]
         """They say how the attack stands, and where it comes from."""
-
-    def _unpin(self) -> None:
-        self.workspace.state.choose("failure", False)
-        self.workspace.redraw()
 
     def follow_attack(self) -> AttackResult | None:
         self.strip.follow()

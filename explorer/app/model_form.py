@@ -7,7 +7,6 @@ from explorer.app import catalog
 from explorer.app.call import Answer, Call, Upload
 from explorer.app.page import Section
 from explorer.app.scheduler import Lane
-from explorer.app.task import Phase
 from explorer.app.widgets import button, column, html_pane, row, upload_button
 from explorer.app.workspace import Workspace
 from explorer.core.classifier import Classifier
@@ -58,8 +57,6 @@ class ModelForm(Section):
             task.offer(self._call(file))
         except InputError as error:
             task.offer(None, str(error))
-        if task.phase is Phase.FAILED and task.call not in (None, task.wanted):
-            task.reset()
         return []
 
     def _call(self, file: Upload | None) -> Call:
@@ -73,7 +70,7 @@ class ModelForm(Section):
         if name and name not in shelf.model_names():
             name = name if "/" in name else f"timm/{name}"
             catalog.check_name(name, is_local=workspace.visitor.is_local)
-        device = shelf.device_option(workspace.state["device"])
+        device = workspace.device_option
         source = shelf.models.get(name, name) or file
         model = Call("load_model", source, weights=file if name else None, device=device, **options)
         shape = [3, 224, 224] if workspace.subject is None else list(workspace.subject.images.images.shape[1:])

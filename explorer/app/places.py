@@ -57,6 +57,8 @@ def figure_in(pane: pn.pane.HoloViews) -> Any:
 
 
 def _outline(figure: hv.Overlay) -> str:
-    options = [(type(each), each.opts.get(backend="bokeh").kwargs) for each in (figure, *figure)]
     changing = ("xlim", "ylim", "title", "hooks")
-    return repr([(kind, [item for item in each.items() if item[0] not in changing]) for kind, each in options])
+    options = [item for each in (figure, *figure) for item in each.opts.get(backend="bokeh").kwargs.items()]
+    # Bokeh can paint a layer of paths before it has noticed that there are fewer of them, and then fails.
+    layers = [len(each.data) if isinstance(each, hv.Path) else type(each) for each in figure]
+    return repr([layers, [item for item in options if item[0] not in changing]])

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from explorer.core.result import Result
 from explorer.plots import cards
+from explorer.plots.causes import TOO_FEW
 
-TOO_FEW = "Too few images were fooled: raise the budget."
 NO_BUDGET = f"{TOO_FEW} A budget of 0 fools none."
 _FORM = "under “another model…”"
 _REMEDIES = {

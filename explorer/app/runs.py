@@ -25,6 +25,12 @@ class Runs:
     def is_live(self) -> bool:
         return bool(self.menu.value == LIVE)
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the run to show is still going on. A new one is, before it has anything to show."""
+        answer = self._task.answer
+        return self._task.is_running and (self.is_live or answer is None or answer.call != self._task.call)
+
     def read(self, first: str = "") -> Answer:
         """It opens on the recorded run `first`, if there is one, and turns to each new live run."""
         live = self._task.shown()

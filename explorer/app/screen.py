@@ -107,6 +107,7 @@ class Screen:
             if type(self.section) is kind:
                 return []
             workspace.state.refused.clear()
+            self.share.status.task.offer(None)
         self._page, self.section = page, kind(workspace)
         return [*head, self.section.layout]
 

@@ -64,7 +64,7 @@ class Share:
     def send(self, item: str) -> None:
         workspace, (section, body) = self.workspace, self._on_screen()
         page, code = workspace.state["page"], script(section.answers)
-        self.status.task.reset()
+        self.status.task.offer(None)
         if item in (_LINK, _PYTHON):
             workspace.outbox.append({"link": True} if item == _LINK else {"text": code})
         elif item == _HTML:

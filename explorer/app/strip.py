@@ -32,8 +32,7 @@ class Strip(Place):
 
     def _clicked(self, event: Any) -> None:
         if event.new != self._workspace.state["image"]:
-            self._workspace.state.choose("image", event.new)
-            self._workspace.redraw()
+            self._workspace.choose({"image": event.new})
 
     def follow(self) -> None:
         subject, index = self._workspace.subject, self._workspace.state["image"]

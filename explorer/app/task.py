@@ -66,9 +66,11 @@ class Task:
 
     def offer(self, call: Expression | None, obstacle: str = "") -> None:
         """What a click would start. With an obstacle, a click only says what that is."""
-        if self.call is None and obstacle != self._obstacle:
+        offered = None if obstacle else call, obstacle
+        # An error stays until a control changes, which may have mended it.
+        if self.phase is Phase.FAILED and offered != (self.wanted, self._obstacle):
             self.reset()
-        self.wanted, self._obstacle = None if obstacle else call, obstacle
+        self.wanted, self._obstacle = offered
 
     @property
     def can_start(self) -> bool:

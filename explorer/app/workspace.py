@@ -65,6 +65,15 @@ class Workspace:
     def redraw(self) -> None:
         self.draw()
 
+    def choose(self, choices: dict[str, Any]) -> None:
+        for key, value in choices.items():
+            self.state.choose(key, value)
+        self.draw()
+
+    def send(self, message: dict[str, Any]) -> None:
+        self.outbox.append(message)
+        self.draw()
+
     @property
     def subject(self) -> Subject | None:
         return self.loading.value if self.loading.is_done else None
@@ -97,6 +106,14 @@ class Workspace:
     @property
     def eps(self) -> float:
         return budgets.at_notch(self.state["budget"], self.state["norm"], self.channels)
+
+    @property
+    def budget(self) -> dict[str, Any]:
+        return {"eps": self.eps, "norm": self.state["norm"]}
+
+    @property
+    def device_option(self) -> str | None:
+        return self.shelf.device_option(self.state["device"])
 
     def load(self) -> None:
         is_at_hand = self.state["model"] in self.shelf.model_names() and self.state["images"] not in PUBLIC_SETS
@@ -132,17 +149,14 @@ class Workspace:
         method, target = state["attack"], None if state["target"] == NONE else state["target"]
         if method in self.shelf.own.attacks:
             own = Given(f"your_attacks[{method!r}]", self.shelf.own.attacks[method])
-            return Call("attack", self.model, images, method=own, name=method, eps=eps, norm=state["norm"]).called(
-                "adv"
-            )
+            return Call("attack", self.model, images, method=own, name=method, **self.budget).called("adv")
         options = {
             "steps": state["steps"] if method in STEPPED_METHODS else None,
             "step_size": state["stride"] * eps if METHODS[method].takes_step_size else None,
             # Thousands of queries past the first flip would only keep the visitor waiting.
             "stop_early": METHODS[method].steps > 1000 or None,
         }
-        call = Call("attack", self.model, images, method=method, eps=eps, norm=state["norm"], **options, target=target)
-        return call.called("adv")
+        return Call("attack", self.model, images, method=method, **self.budget, **options, target=target).called("adv")
 
     def follow_attack(self) -> AttackResult | None:
         """The selected image's, or the one before while that is on its way."""
@@ -156,6 +170,11 @@ class Workspace:
         if so_far is not None and not self.evaluating.is_stale and index < len(so_far):
             return self.attacking.follow(row, known={row: so_far[index]})  # type: ignore[no-any-return]
         return self.attacking.follow(row, self.evaluating)  # type: ignore[no-any-return]
+
+    def on_the_attack(self, function: Any, variable: str, *arguments: Any, **options: Any) -> Call | None:
+        """A call that takes the model and the selected image's attack, which must have been followed."""
+        attack = self.attacking.wanted
+        return attack and Call(function, self.model, attack, *arguments, **options).called(variable)
 
     @property
     def model_with_head(self) -> Expression | None:

@@ -144,3 +144,7 @@ def search_figure(result: SearchResult, edges: Sequence[int]) -> hv.Layout:
         *(edge_bands(result, result.edges[each]) for each in edges),
     ]
     return side_by_side(figures).cols(2)
+
+
+def progress_curves(result: SearchResult) -> list[hv.Overlay]:
+    return [reward_curves(result), space_curve(result)]

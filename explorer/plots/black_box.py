@@ -9,6 +9,7 @@ from explorer.smoothing.agreement import Trace
 from explorer.smoothing.reconstruction import SYSTEMS, ReconstructionResult
 from explorer.smoothing.result import CertificationResult
 from explorer.smoothing.robustify import RobustifyResult
+from explorer.smoothing.walkthrough import Walkthrough
 
 
 def stage_losses(result: RobustifyResult) -> hv.Layout:
@@ -57,3 +58,7 @@ def variant_table(results: list[CertificationResult]) -> str:
     heading = f"{results[0].description}, on {results[0].image_count} test images"
     columns = {f"Radius {r:g}": [each.rate_at(r) for each in results] for r in (0, results[0].settings["sigma"])}
     return cards.paragraph(heading, "heading") + cards.rate_table(names, columns, colours=MANY_COLOURS)
+
+
+def stage_tiles(found: Walkthrough) -> str:
+    return cards.tile_row([Tile(name, *each) for name, each in found.stages.items()], small=True)

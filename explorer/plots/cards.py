@@ -120,6 +120,10 @@ def command(text: str) -> str:
     return f'<code class="rx-command">{escape(text)}</code>' if text else ""
 
 
+def folded_commands(texts: Iterable[str]) -> str:
+    return f"<details><summary>The commands</summary>{''.join(map(command, texts))}</details>"
+
+
 def gallery(result: AttackResult) -> str:
     """A button for each attacked image, whose value is its row in the whole result."""
     rows = range(len(result)) if result.indices is None else result.indices.tolist()

@@ -1,5 +1,7 @@
 """Effects and detectors over a whole set."""
 
+from dataclasses import replace
+
 import holoviews as hv
 import numpy as np
 
@@ -7,13 +9,16 @@ from explorer.causal import metrics
 from explorer.causal.compare_effects import EffectComparison
 from explorer.causal.detect import DetectionResult
 from explorer.causal.detector_comparison import ATTACKS, DETECTORS, DetectorComparison
+from explorer.causal.votes import Votes
 from explorer.core.rates import Mean, Rate
 from explorer.plots import cards
 from explorer.plots.curves import rate_layers
 from explorer.plots.histograms import histograms
 from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, PALETTE, STAGE_COLOURS, percent_axis
+from explorer.plots.tiles import classified
 
 DETECTOR_COLOURS = dict(zip(DETECTORS, (BLUE, PALETTE[2], PALETTE[3], ORANGE), strict=True))
+TOO_FEW = "Too few images were fooled: raise the budget."
 _TEXTURE_BINS = 5
 
 
@@ -54,11 +59,13 @@ def detector_table(result: DetectorComparison) -> str:
         columns[f"{short}: flags"] = [result.detected(attack, each) for each in DETECTORS]
         columns[f"AUROC{' ' * len(columns)}"] = [f"{result.auroc(attack, each):.2f}" for each in DETECTORS]
     return (
-        cards.paragraph(result.summary()[0], "heading")
+        cards.warnings([TOO_FEW] if result.success.sum(1).min() < 2 else [])
+        + cards.paragraph(result.summary()[0], "heading")
         + cards.rate_table(DETECTORS, columns)
         + cards.paragraph(
             ". ".join(map(result.outcome, ATTACKS)) + ". The adaptive attack is aimed at the groups alone.", "muted"
         )
+        + cards.legend(DETECTOR_COLOURS.items())
     )
 
 
@@ -90,3 +97,15 @@ def score_histograms(result: DetectionResult) -> hv.Overlay:
     values = {"Calibration": result.calibration_scores, "Judged": result.scores}
     colours = {"Calibration": GREY, "Judged": ORANGE}
     return histograms(values, colours, "Score (dotted: the threshold)", legend=True, mark=result.threshold)
+
+
+def group_tiles(votes: Votes) -> str:
+    html = ""
+    for title, pixels, logits in zip(("Clean", "Adversarial"), votes.pixels, votes.logits, strict=True):
+        titles = [title, *(f"Group {each}" for each in range(1, len(pixels)))]
+        tiles = (classified(*each, votes.attack, 0) for each in zip(titles, pixels, logits, strict=True))
+        html += cards.tile_row([replace(each, bars=[]) for each in tiles], small=True)
+    return html + cards.paragraph(
+        f"Each group is classified alone, by {votes.intervention}. Their mean features lie {votes.scores[0]:.1f} from "
+        f"the whole clean image's, and {votes.scores[1]:.1f} from the adversarial one's."
+    )

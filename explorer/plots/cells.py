@@ -6,7 +6,8 @@ from html import escape
 import torch
 
 from explorer.models.cells import edge_place
-from explorer.nas.result import SearchResult
+from explorer.nas.result import RULE_NAMES, SearchResult
+from explorer.nas.toy import ARMS, arm_mean
 from explorer.plots import cards
 from explorer.plots.bandit import courses
 from explorer.plots.style import BLUE, GREY, ORANGE
@@ -86,3 +87,10 @@ def heading(result: SearchResult) -> str:
     power = str(len(result.edges)).translate(_SUPERSCRIPTS)
     left = f"{result.operations_left}{power * (result.operations_left > 1)} of {len(result.operations)}{power}"
     return cards.paragraph(f"{result.summary()[0]}; {left} architectures left.", "heading")
+
+
+def toy_outcome(result: SearchResult) -> str:
+    others = (f"{RULE_NAMES[rule]}: {arm_mean(each['architecture']):.2f}." for rule, each in result.baselines.items())
+    kept = f"{result.rule_name} keeps the arm with mean {arm_mean(result.architecture):.2f}"
+    heading = cards.paragraph(f"{kept}; the best has {max(ARMS.values()):.2f}.", "heading")
+    return heading + cards.paragraph(f"With as many evaluations: {' '.join(others)}")

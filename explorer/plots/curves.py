@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from explorer.core.classifier import Classifier
 from explorer.core.rates import Rate
+from explorer.plots import cards
 from explorer.plots.style import BLUE, CHART, LAYER, ORANGE, PALETTE, as_label, dotted_line, percent_axis, side_by_side
 from explorer.threats.norms import NORMS, describe_norm
-from explorer.training.card import validation_count
+from explorer.training.card import describe_card, validation_count
 from explorer.training.result import TrainingResult
 
 History = list[dict[str, float]]
@@ -97,3 +98,9 @@ def learning_curves(result: TrainingResult) -> hv.Layout:
 def card_figures(model: Classifier) -> list[hv.Overlay]:
     history = model.card.get("history")
     return [loss_curve(history), validation_curves(history, validation_count(model.card))] if history else []
+
+
+def card_text(card: dict[str, Any]) -> str:
+    lines = describe_card(card) or ["This model has no card: it was not trained here."]
+    key = cards.legend(validation_key(card.get("history", [])))
+    return key + "".join(map(cards.paragraph, lines)) + cards.command(card.get("command", ""))

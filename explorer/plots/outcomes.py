@@ -1,8 +1,12 @@
 """What an attack and its reversal did to one image, in words."""
 
 from explorer.attacks.result import AttackResult
+from explorer.data.image_set import ImageSet
 from explorer.plots import cards
+from explorer.plots.tiles import Tile, attack_tiles, reversal_tiles
 from explorer.reversal.result import ReversalResult
+
+_UNAWARE = "This attack did not know about the reversal. The Reverse page's table has one that does."
 
 
 def of_attack(attack: AttackResult) -> str:
@@ -37,3 +41,27 @@ def cancellation(reversal: ReversalResult, step: int) -> str:
         "as far from the clean one as the attack put it. An exact undoing would give 1 and 0."
     )
     return cards.paragraph(text) + origins
+
+
+def _without_reversal(text: str) -> list[Tile]:
+    return [Tile("Reversal", None, is_difference=True), Tile("Reversed", None, text)]
+
+
+def clean_alone(images: ImageSet, index: int) -> str:
+    attacked = [Tile("Attack", None, is_difference=True), Tile("Adversarial", None, "…")]
+    return cards.tile_row([Tile("Clean", images.images[index]), *attacked, *_without_reversal("…")])
+
+
+def side_by_side(attack: AttackResult, reversal: ReversalResult | None, in_its_place: str) -> str:
+    following = _without_reversal(in_its_place) if reversal is None else reversal_tiles(reversal, 0)[1:]
+    return (
+        cards.tile_row([*attack_tiles(attack, 0), *following])
+        + cards.paragraph(f"{attack.origin}: {of_attack(attack)}")
+        + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {of_reversal(reversal)}"))
+        + ("" if reversal is None else cards.paragraph(_UNAWARE, "muted"))
+        + ("" if attack.labelled else cards.paragraph("With no label, the clean prediction stands in.", "muted"))
+    )
+
+
+def at_step(reversal: ReversalResult, step: int) -> str:
+    return cards.tile_row(reversal_tiles(reversal, 0, step))

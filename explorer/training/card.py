@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from explorer.core.rates import Rate
+from explorer.threats.norms import describe_budget
+from explorer.training.settings import applies
 
 
 def validation_count(card: dict[str, Any]) -> int:
@@ -21,5 +23,27 @@ def describe_card(card: dict[str, Any]) -> list[str]:
         f"{card['method']} training on {card['training_images']:,} images{data}, with seed {card['seed']}: "
         f"{len(card['history'])} of {card['epochs']} epochs, in {seconds:,.0f} s."
     )
+    trained += f" Settings: {', '.join(settings)}." if (settings := _settings_of_the_method(card)) else ""
     before = [f"Before that, {each}" for each in describe_card(card.get("started_from", {}) | {"measured": {}})]
     return [trained, *before, *(f"{name}: {Rate(*counts)}" for name, counts in card.get("measured", {}).items())]
+
+
+def _settings_of_the_method(card: dict[str, Any]) -> list[str]:
+    names = (
+        "eps",
+        "steps",
+        "target",
+        "clean_weight",
+        "adversarial_weight",
+        "pairing_weight",
+        "pair",
+        "sigma",
+        "consistency",
+    )
+    return [
+        describe_budget(card["norm"], value)
+        if name == "eps"
+        else f"{name.replace('_', ' ')} {value:{'' if isinstance(value, str) else '.4g'}}"
+        for name in names
+        if (value := card.get(name)) is not None and applies(name, card["method"])
+    ]

@@ -82,7 +82,7 @@ def test_a_reload_finds_its_job_and_a_link_gives_another_visitor_the_view_alone(
     click(first, "button", "Cancel")
     see(first, "Cancelled. What was finished is shown.")
     click(first, "tab", "Attack")
-    first.get_by_role("slider").first.press("ArrowRight")
+    first.get_by_role("slider", name="Budget").press("ArrowRight")
     see(first, "PGD-20, L∞ ≤ 8.5/255")
     first.wait_for_url("**budget=8.5**")
     leave(first, second)

@@ -10,13 +10,12 @@ from explorer.app.controls import Control
 from explorer.app.image_section import ImageSection
 from explorer.app.page import figure_of
 from explorer.app.places import Place
-from explorer.app.readings import small_repair
 from explorer.app.scheduler import Lane
 from explorer.app.state import State, some_of
 from explorer.app.widgets import button, column, html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.attacks.result import AttackResult
-from explorer.causal.by_hand import KEEP, REMOVE, REPAIR
+from explorer.causal.by_hand import KEEP, REMOVE, REPAIR, run_repair
 from explorer.causal.result import EffectResult
 from explorer.plots import boards, cards
 from explorer.plots.figure_files import Captioned
@@ -76,29 +75,27 @@ class ByHandSection(ImageSection):
         )
 
     def _clear(self) -> None:
-        self.patches.choose([])
-        self.workspace.redraw()
+        self.workspace.choose({self.patches.key: []})
 
     def draw(self) -> list[Answer]:
         workspace, action = self.workspace, self.action.read()
-        attack, model, adversarial = self.follow_attack(), workspace.model, workspace.attacking.wanted
-        call = adversarial and Call("causal_effects", model, adversarial).called("effects")
-        effects = self.mapping.task.follow(call, workspace.attacking)
+        attack = self.follow_attack()
+        effects = self.mapping.task.follow(workspace.on_the_attack("causal_effects", "effects"), workspace.attacking)
         self._draw_board(effects)
         call = None
         # The map tells how many patches there are.
         if attack is not None and effects is not None and not self.mapping.task.is_stale:
-            patches = self.patches.settle(some_of(range(effects.effects[0].numel())), basis=(model, workspace.image()))
-            call = Call("intervene", model, adversarial, sorted(patches), action).called("edited")
+            patches = self.patches.settle(some_of(range(effects.effects[0].numel())), basis=workspace.image())
+            call = workspace.on_the_attack("intervene", "edited", sorted(patches), action)
         task = self.answering.task
         edited = task.follow(call, self.mapping.task if call is None else None)
         if edited is None or task.is_done:
             self.tiles.draw(self._tiles, edited and task.answer, attack)
-        self._draw_repair(Call(small_repair, model, adversarial) if workspace.attacking.is_done else None)
+        self._draw_repair(workspace.on_the_attack(run_repair, "repair") if workspace.attacking.is_done else None)
         return [*self.mapping.task.shown(), *task.shown()]
 
     def _draw_board(self, effects: EffectResult | None) -> None:
-        self.board.draw(_board, effects)
+        self.board.draw(boards.board, effects, 0, effects and boards.largest_effect(effects))
         self.heading.object = self.note.object = ""
         if effects is not None:
             self.board.widget.columns, explained = effects.effects.shape[2], effects.classes[effects.explained[0]]
@@ -131,10 +128,6 @@ class ByHandSection(ImageSection):
             *super().figures(),
             figure_of(self.answers[-1], Captioned(self._edited[-1].title, tile_grid([self._edited], ""))),
         ]
-
-
-def _board(effects: EffectResult) -> str:
-    return boards.board(effects, 0, boards.largest_effect(effects))
 
 
 def _choose_the_repair(state: State, answer: Answer) -> None:

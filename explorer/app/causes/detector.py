@@ -1,17 +1,14 @@
 """The detector: the selected image's groups with their votes, and ROC curves over a whole set."""
 
-from dataclasses import replace
-
 from explorer.app.call import Answer, Call, Part
 from explorer.app.image_section import ImageSection
 from explorer.app.places import Charts, Place
-from explorer.app.readings import Votes, group_votes
-from explorer.app.remedies import NO_BUDGET, TOO_FEW, notes_on, warnings
+from explorer.app.remedies import NO_BUDGET, notes_on
 from explorer.app.runs import Runs
 from explorer.app.scheduler import Lane
 from explorer.app.widgets import column, html_pane, row
 from explorer.app.workspace import Workspace
-from explorer.causal.detector_comparison import DetectorComparison
+from explorer.causal.votes import Votes, group_votes
 from explorer.core.fingerprint import unseen_in
 from explorer.plots import cards, causes
 
@@ -45,15 +42,12 @@ class DetectorSection(ImageSection):
         self._offer()
         run = self.runs.read()
         self.running.is_on_show = self.runs.is_live
-        self.table.draw(_table, run.value)
+        self.table.draw(causes.detector_table, run.value)
         self.plots.draw(causes.roc_figures, run.value)
         self.notes.draw(notes_on, run.value)
         self.follow_attack()
-        call = workspace.attacking.wanted and Call(group_votes, workspace.model, workspace.attacking.wanted).called(
-            "votes"
-        )
-        votes = self.voting.task.follow(call, workspace.attacking)
-        self.votes.draw(_groups, votes and self.voting.task.answer)
+        votes = self.voting.task.follow(workspace.on_the_attack(group_votes, "votes"), workspace.attacking)
+        self.votes.draw(causes.group_tiles, votes)
         self.verdict.object = "" if votes is None else cards.paragraph(self._verdict(votes, run))
         return [*self.voting.task.shown(), run]
 
@@ -65,11 +59,7 @@ class DetectorSection(ImageSection):
             return
         # Every other image calibrates. Few images can only set a loose false-alarm rate.
         others, images = (Part(workspace.first(count), slice(first, count, 2)) for first in (0, 1))
-        options = {
-            "eps": workspace.eps,
-            "norm": workspace.state["norm"],
-            "false_alarm": max(0.05, 1 / ((count + 1) // 2)),
-        }
+        options = {**workspace.budget, "false_alarm": max(0.05, 1 / ((count + 1) // 2))}
         call = Call("compare_detectors", workspace.model, images, calibration=others, **options)
         task.offer(call.called("result"), "" if workspace.eps else NO_BUDGET)
 
@@ -86,23 +76,7 @@ class DetectorSection(ImageSection):
         if not fits or run.value.model_hash != votes.model_hash:
             return "The run below is for another model, or other images: run it live for a threshold."
         if unseen := unseen_in(votes.model_identity):
-            return (
-                f"No threshold is applied: the model depends on {unseen}, which may have changed since the run below."
-            )
+            return f"No threshold is applied: the model depends on {unseen}, which may have changed since the run."
         limit = float(run.value.thresholds[0])
         flagged = [name for name, score in zip(("clean", "adversarial"), votes.scores, strict=True) if score > limit]
         return f"At a threshold of {limit:.1f}, from {set_on}, flagged: {' and '.join(flagged) or 'neither'}."
-
-
-def _groups(answer: Answer) -> str:
-    votes = answer.value
-    rows = (cards.tile_row([replace(each, bars=[]) for each in tiles], small=True) for tiles in votes.tiles)
-    return "".join(rows) + cards.paragraph(
-        f"Each group is classified alone, by {votes.intervention}. Their mean features lie {votes.scores[0]:.1f} from "
-        f"the whole clean image's, and {votes.scores[1]:.1f} from the adversarial one's."
-    )
-
-
-def _table(result: DetectorComparison) -> str:
-    few = [TOO_FEW] if result.success.sum(1).min() < 2 else []
-    return warnings(few) + causes.detector_table(result) + cards.legend(causes.DETECTOR_COLOURS.items())

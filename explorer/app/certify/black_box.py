@@ -2,18 +2,16 @@
 
 from dataclasses import replace
 
-import holoviews as hv
-
 from explorer.app import catalog
 from explorer.app.call import Answer, Call, Part
 from explorer.app.page import Section, figure_of
 from explorer.app.places import Charts, Place
-from explorer.app.readings import through_the_defence
 from explorer.app.scheduler import Lane
 from explorer.app.widgets import column, html_pane, muted, row
 from explorer.app.workspace import Workspace
 from explorer.plots import black_box, cards, certificates
 from explorer.plots.figure_files import Captioned
+from explorer.smoothing.walkthrough import walk_through
 
 _HOW_TO_READ = (
     "A denoiser in front of a classifier that can only be queried makes it certifiable (Zhang et al., 2022). FO rows "
@@ -29,26 +27,19 @@ class BlackBoxSection(Section):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.data = self.controls.menu("data", "Recorded on", _PREFIXES.keys(), width=150)
-        self.index, self.querying = (
-            self.controls.slider("example", "Image", 0, 0, 19),
-            self.work(Lane.FOLLOWING, "Querying"),
-        )
+        self.index = self.controls.slider("example", "Image", 0, 0, 19)
+        self.querying = self.work(Lane.FOLLOWING, "Querying")
         self.curves, self.agreement = Charts(least=280), Charts()
         self.table, self.tiles, self.commands = Place(min_width=400), Place(), Place()
         self.recovery = catalog.recorded("reconstruction")
         examples = cards.tile_row(black_box.reconstruction_tiles(self.recovery.value, 0), small=True)
+        report, dims = black_box.reconstruction_report(self.recovery.value), self.querying.dims
         self.layout = column(
             row(self.data, muted(_HOW_TO_READ)),
             row(self.table, self.curves),
-            row(
-                column(self.index, self.querying.dims(self.tiles), width=410),
-                self.querying.dims(self.agreement, min_width=420),
-            ),
+            row(column(self.index, dims(self.tiles), width=410), dims(self.agreement, min_width=420)),
             self.querying.line,
-            row(
-                html_pane(black_box.reconstruction_report(self.recovery.value), min_width=400),
-                html_pane(examples, min_width=420),
-            ),
+            row(html_pane(report, min_width=400), html_pane(examples, min_width=420, max_width=560)),
             self.commands,
         )
 
@@ -58,29 +49,16 @@ class BlackBoxSection(Section):
         self.results = [each.value for each in recorded]
         self.table.draw(black_box.variant_table, self.results)
         self.curves.draw(certificates.certified_curves, self.results, bands=False, height=290)
-        self.commands.draw(_commands, [each.command for each in (*self.results, self.recovery.value)])
+        self.commands.draw(cards.folded_commands, [each.command for each in (*self.results, self.recovery.value)])
         defended, model = (shelf.model(f"{prefix}-{each}", device) for each in ("zo-denoised", "standard"))
         image = Part(shelf.images(f"{prefix}-sample", model.title, device), self.index.read())
-        found = self.querying.task.follow(
-            Call(through_the_defence, defended.called("defended"), model, image).called("stages")
-        )
-        self.tiles.draw(_tiles, found and self.querying.task.answer)
-        self.agreement.draw(_agreement, found and self.querying.task.answer)
+        call = Call(walk_through, defended.called("defended"), model, image).called("walkthrough")
+        found = self.querying.task.follow(call)
+        self.tiles.draw(black_box.stage_tiles, found)
+        self.agreement.draw(black_box.agreement_curves, found and found.traces)
         curves = [replace(each, call=each.call.called("curve")) for each in recorded]
         return [*curves, *self.querying.task.shown(), self.recovery]
 
     def figures(self) -> list[Captioned]:
         curves = certificates.certified_curves(self.results, legend=True)
         return [Captioned("Certified accuracy in L2", curves), figure_of(self.recovery)]
-
-
-def _commands(commands: list[str]) -> str:
-    return f"<details><summary>The commands</summary>{''.join(map(cards.command, commands))}</details>"
-
-
-def _tiles(answer: Answer) -> str:
-    return cards.tile_row(answer.value[0], small=True)
-
-
-def _agreement(answer: Answer) -> hv.Overlay:
-    return black_box.agreement_curves(answer.value[1])

@@ -46,7 +46,7 @@ class SweepSection(Section):
     def draw(self) -> list[Answer]:
         workspace, chosen, answers = self.workspace, self.method.read(), {}
         options = {"eps": 0.3, "epochs": self.epochs.read(), "batch_size": 64, "test_count": 100}
-        options["device"] = workspace.shelf.device_option(workspace.state["device"])
+        options["device"] = workspace.device_option
         for method, status in self.sweeps.items():
             status.task.offer(Call("sweep_pairing", "mnist-sample", "mnist-sample", method=method, **options))
             self.starters[method].visible = method == chosen

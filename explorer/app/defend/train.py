@@ -9,19 +9,17 @@ from typing import Any
 from explorer.app import budgets, uploads
 from explorer.app.call import Answer, Call, Given, Part, Upload
 from explorer.app.page import Section, figure_of
-from explorer.app.places import Charts, Place
+from explorer.app.places import Charts
 from explorer.app.remedies import warnings
 from explorer.app.scheduler import Lane
 from explorer.app.search.networks import search_runs
 from explorer.app.share import as_download, send_when_made
 from explorer.app.shelf import YOUR_IMAGES
-from explorer.app.task import UNFINISHED
 from explorer.app.widgets import button, choices, column, html_pane, row, upload_button
 from explorer.app.workspace import Workspace
 from explorer.core.classifier import Classifier
 from explorer.plots import cards, curves
 from explorer.plots.figure_files import Captioned
-from explorer.training.card import describe_card
 from explorer.training.settings import ARCHITECTURES, TrainSettings, applies
 
 _SIDEBAR_MODEL, _LIVE, _SEARCHED = "the sidebar's model", "Live", "the Search page's"
@@ -60,7 +58,7 @@ class TrainSection(Section):
         self.shown = controls.menu("run", "Show", [_SIDEBAR_MODEL], width=240)
         self.training = self.work(Lane.LONG, "Training")
         self.training.task.on_answer = partial(_trained, workspace)
-        self.heading, self.charts, self.about = html_pane(align="center"), Charts(2, live=True), Place()
+        self.heading, self.charts, self.about = html_pane(align="center"), Charts(2, live=True), html_pane()
         self.save = button("Save the model", self._save, outlined=True)
         about = "Labelled images, as a zip, .npz or Parquet."
         upload = upload_button("Upload a set", self.upload, description=about, accept=",".join(uploads.SET_SUFFIXES))
@@ -74,8 +72,7 @@ class TrainSection(Section):
 
     def upload(self, files: list[Upload]) -> None:
         self.workspace.files[_SET] = files[0]
-        self.images.choose(files[0].name)
-        self.workspace.redraw()
+        self.workspace.choose({self.images.key: files[0].name})
 
     def _save(self) -> None:
         if (model := self.answers[0].value) is not None:
@@ -98,17 +95,12 @@ class TrainSection(Section):
             base = workspace.shelf.model(workspace.state["model"], workspace.state["device"])
             answer = Answer(base, workspace.loading.values.get(base) if workspace.subject else None)
         model = answer.value
-        is_in_menu = is_live and task.answer is not None and not task.answer.mark
-        name = (
-            ""
-            if model is None
-            else f"Trained. The model is in the sidebar's menu as “{model.name}”."
-            if is_in_menu
-            else model.name
-        )
+        name = "" if model is None else model.name
+        if is_live and task.answer is not None and not task.answer.mark:
+            name = f"Trained. The model is in the sidebar's menu as “{name}”."
         self.heading.object, self.save.disabled = cards.paragraph(name, "heading"), model is None
         self.charts.draw(curves.card_figures, model)
-        self.about.draw(_about, model, notes)
+        self.about.object = "" if model is None else curves.card_text(model.card) + warnings(notes)
         return [answer]
 
     def _call(self) -> tuple[Call, str]:
@@ -123,14 +115,10 @@ class TrainSection(Section):
         if architecture == _SIDEBAR_MODEL:
             architecture = shelf.model(state["model"], state["device"]).called("start")
         elif architecture == _SEARCHED:
-            architecture, obstacle = search.value.design, _STILL_SEARCHING * (UNFINISHED in search.mark)
+            architecture, obstacle = search.value.design, _STILL_SEARCHING * self.search.is_awaited
             is_found = len(search.value.history) == search.value.total_evaluations
-            about += (
-                f"; {'the architecture found by' if is_found else 'the leaders of'} a search ({self.search.menu.value})"
-            )
-        call = Call(
-            "train", sets[data], architecture=architecture, **options, device=shelf.device_option(state["device"])
-        )
+            about += f"; the {'result' if is_found else 'leaders'} of a search ({self.search.menu.value})"
+        call = Call("train", sets[data], architecture=architecture, **options, device=workspace.device_option)
         return call.called("result", f"{about}; {call.caption}"), obstacle
 
     def _options(self, method: str, norm: str) -> dict[str, Any]:
@@ -166,17 +154,3 @@ def _trained(workspace: Workspace, answer: Answer) -> None:
 def _saved_bytes(model: Classifier) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         return model.save(Path(scratch) / "model").read_bytes()
-
-
-def _about(model: Classifier, notes: list[str]) -> str:
-    card = model.card
-    lines = describe_card(card) or ["This model has no card: it was not trained here."]
-    used = {
-        name: card[name]
-        for name in (*_NUMBERS, "target", "pair")
-        if card.get(name) is not None and applies(name, card["method"])
-    }
-    settings = Call("train", **used, norm=card.get("norm")).caption
-    lines[1:1] = [f"Settings: {settings}."] if settings else []
-    key = cards.legend(curves.validation_key(card.get("history", [])))
-    return key + "".join(map(cards.paragraph, lines)) + warnings(notes) + cards.command(card.get("command", ""))

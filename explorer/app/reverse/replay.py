@@ -7,12 +7,11 @@ from explorer.app.page import figure_of
 from explorer.app.places import Charts, Place
 from explorer.app.widgets import column, row
 from explorer.app.workspace import Workspace
-from explorer.plots import cards, outcomes
+from explorer.plots import outcomes
 from explorer.plots.figure_files import Captioned
 from explorer.plots.pictures import tile_grid
 from explorer.plots.reversal import loss_path
 from explorer.plots.tiles import reversal_tiles
-from explorer.reversal.result import ReversalResult
 
 _STEPS = 10
 
@@ -34,7 +33,7 @@ class ReplaySection(ImageSection):
         self.head.draw()
         self.step.widget.visible = reversal is not None
         self.losses.draw(loss_path, reversal, step)
-        self.tiles.draw(_tiles, reversal, step)
+        self.tiles.draw(outcomes.at_step, reversal, step)
         self.about.draw(outcomes.cancellation, reversal, step)
         return self.workspace.reversing.shown() or self.workspace.attacking.shown()
 
@@ -44,7 +43,3 @@ class ReplaySection(ImageSection):
         (answer,), step = self.answers, self.step.value
         drawn = tile_grid([reversal_tiles(answer.value, 0, step)], ""), loss_path(answer.value, step)
         return [figure_of(answer, Captioned(f"{answer.value.origin}, at step {step}", each)) for each in drawn]
-
-
-def _tiles(reversal: ReversalResult, step: int) -> str:
-    return cards.tile_row(reversal_tiles(reversal, 0, step))

@@ -33,7 +33,7 @@ class TableSection(RunSection):
         workspace, call, obstacle = self.workspace, None, ""
         if workspace.subject is not None:
             model, images = workspace.model_with_head, workspace.first(_LIVE_IMAGES)
-            call = Call("compare_reversal", model, images, eps=workspace.eps, norm=workspace.state["norm"])
+            call = Call("compare_reversal", model, images, **workspace.budget)
             obstacle = _NO_HEAD if model is None else "" if workspace.eps else NO_BUDGET
         answer = self.offer(call, obstacle, first=workspace.state["model"])
         self.table.draw(reversal.honest_table, answer.value)

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import holoviews as hv
 import panel_material_ui as pmui
 
 from explorer.app.call import Answer, Call
@@ -54,22 +53,20 @@ class NetworksSection(RunSection):
         )
 
     def _edge_clicked(self, index: int) -> None:
-        self.workspace.state.choose(self.edge, index)
-        self.workspace.redraw()
+        self.workspace.choose({self.edge: index})
 
     def _save(self) -> None:
         """The architecture on screen, which before the search's end is that of the leaders."""
         result = self.answers[0].value.after(self.time.value)
         name = "architecture" if len(result.history) == result.total_evaluations else f"leaders-after-{self.time.value}"
-        self.workspace.outbox.append(as_download(f"{name}.json", json.dumps(result.design, indent=2).encode()))
-        self.workspace.redraw()
+        self.workspace.send(as_download(f"{name}.json", json.dumps(result.design, indent=2).encode()))
 
     def draw(self) -> list[Answer]:
         workspace, state = self.workspace, self.workspace.state
         options = {"rule": self.rule.read(), "rounds": self.rounds.read(), "seed": self.seed.read()}
         options |= {
             "baselines": self.baselines.settle(one_of([False, True])),
-            "device": workspace.shelf.device_option(state["device"]),
+            "device": workspace.device_option,
         }
         answer = self.offer(Call("search", "mnist-sample", **options))
         whole, count = answer.value, len(answer.value.history)
@@ -84,7 +81,7 @@ class NetworksSection(RunSection):
         self.bands.draw(_at, whole, time, bandit.edge_bands, edge)
         self.table.draw(_at, whole, time, cells.edge_table, edge)
         self.graph.draw(_at, whole, time, cells.cell_graph, edge)
-        self.curves.draw(_at, whole, time, _curves)
+        self.curves.draw(_at, whole, time, bandit.progress_curves)
         self.notes.draw(_notes, whole)
         return [answer]
 
@@ -103,10 +100,6 @@ def search_runs(controls: Controls, workspace: Workspace) -> Runs:
 
 def _at(whole: SearchResult, time: int, make: Callable[..., Any], *arguments: Any) -> Any:
     return make(whole.after(time), *arguments)
-
-
-def _curves(result: SearchResult) -> list[hv.Overlay]:
-    return [bandit.reward_curves(result), bandit.space_curve(result)]
 
 
 def _notes(result: SearchResult) -> str:

@@ -3,12 +3,12 @@
 from explorer.app.call import Answer, Call
 from explorer.app.page import Section
 from explorer.app.places import Charts, Place
-from explorer.app.readings import ARMS, arm_mean
 from explorer.app.scheduler import Lane
 from explorer.app.widgets import column, row
 from explorer.app.workspace import Workspace
-from explorer.nas.result import RULE_NAMES, SearchResult
+from explorer.nas.result import RULE_NAMES
 from explorer.nas.settings import SearchSettings
+from explorer.nas.toy import ARMS, arm_mean
 from explorer.plots import bandit, cards, cells
 
 _SLIDERS = {
@@ -47,16 +47,9 @@ class ToySection(Section):
         call = Call("search", arm_mean, edges=["arm"], operations=list(ARMS), rule=rule, **options, baselines=True)
         task = self.searching.task
         result = task.follow(call.called("result"))
-        self.outcome.draw(_outcome, result)
+        self.outcome.draw(cells.toy_outcome, result)
         self.bands.draw(bandit.edge_bands, result, "arm", height=260)
         self.rewards.draw(bandit.reward_curves, result, height=200)
         self.table.draw(cells.edge_table, result, "arm")
         self.key.draw(cards.legend, result and bandit.reward_key(result))
         return task.shown()
-
-
-def _outcome(result: SearchResult) -> str:
-    others = (f"{RULE_NAMES[rule]}: {arm_mean(each['architecture']):.2f}." for rule, each in result.baselines.items())
-    kept = f"{result.rule_name} keeps the arm with mean {arm_mean(result.architecture):.2f}"
-    heading = cards.paragraph(f"{kept}; the best has {max(ARMS.values()):.2f}.", "heading")
-    return heading + cards.paragraph(f"With as many evaluations: {' '.join(others)}")
