@@ -29,7 +29,7 @@ _REDRAW = """([slider, text]) => new Promise(resolve => {
 
 def slider_times(page: Page, moves: int = 15, settled: str = "Reverse attack, ") -> str:
     times = []
-    slider = page.get_by_role("slider").first
+    slider = page.get_by_role("slider", name="Budget")
     for move in range(moves):
         page.get_by_text(settled).first.wait_for()
         page.wait_for_timeout(300)

@@ -194,7 +194,13 @@ class Walk:
 
     def run(self):
         """Start what the section offers, do something else meanwhile, and come back."""
-        page, place = self.page, self.page.get_by_role("tab", selected=True).inner_text()
+        page = self.page
+        while not page.get_by_role("button", name=STARTERS).count():
+            self.tab()
+            page.wait_for_timeout(500)
+        place = page.get_by_role("tab", selected=True).inner_text()
+        if page.get_by_role("button", name="Compare", exact=True).count():
+            self.menu("Models to compare")
         if (name := self._click(page.get_by_role("button", name=STARTERS, disabled=False))) is None:
             return None
         page.wait_for_timeout(500)
@@ -288,6 +294,3 @@ if __name__ == "__main__":
     with nullcontext(sys.argv[3]) if sys.argv[3:] else serving() as address, browsing() as chromium:
         walk = Walk(chromium, address, int(sys.argv[1]), patience=12)
         walk.go(int(sys.argv[2]))
-        print(
-            f"{len(walk.log) - walk.log.count('rest')} moves, and {walk.numbers_checked} numbers checked against Python"
-        )

@@ -82,15 +82,14 @@ class Call(Expression):
     def _settings(self) -> str:
         plain = {name: each for name, each in self.options.items() if isinstance(each, str | int | float)}
         norm, eps = plain.pop("norm", None), plain.get("eps")
-        words = {
-            name: name.replace("_", " ")
-            + ("" if each is True else f" {each:.4g}" if type(each) is float else f" {each}")
-            for name, each in plain.items()
-            if each is not False
-        }
+        words = {name: _in_words(name, each) for name, each in plain.items() if each is not False}
         if isinstance(norm, str) and isinstance(eps, int | float):
             words["eps"] = describe_budget(norm, eps)
         return ", ".join(words.values())
+
+
+def _in_words(name: str, value: object) -> str:
+    return name.replace("_", " ") + ("" if value is True else f" {value:{'.4g' if type(value) is float else ''}}")
 
 
 class Part(Expression):

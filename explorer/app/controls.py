@@ -31,17 +31,12 @@ class Control:
     def settle(self, allowed: Allowed, default: Any = None, basis: object = None, **look: Any) -> Any:
         """Bring the widget in line with the state, and return the value. `basis` is as for `State.settle`."""
         value = self._state.settle(self.key, allowed, self.default if default is None else default, basis)
-        self._show(look | {self._parameter: self._to_widget(value)})
-        return value
-
-    def _show(self, changes: dict[str, Any]) -> None:
-        self._is_showing = True
+        shown, self._is_showing = look | {self._parameter: self._to_widget(value)}, True
         try:
-            self.widget.param.update(
-                {name: each for name, each in changes.items() if getattr(self.widget, name) != each}
-            )
+            self.widget.param.update({name: each for name, each in shown.items() if getattr(self.widget, name) != each})
         finally:
             self._is_showing = False
+        return value
 
     def _to_widget(self, value: Any) -> Any:
         return value
@@ -130,7 +125,7 @@ class Controls:
         kind = pmui.FloatSlider if "step" in look else pmui.IntSlider
         return Slider(self, name, kind(label=label, value=default, start=start, end=end, **look), default)
 
-    def option(self, name: str, label: str, settings: type[Settings], option: str, **overrides: Any) -> Slider:
+    def option(self, settings: type[Settings], option: str, name: str, label: str, **overrides: Any) -> Slider:
         """A slider with the option's default, bounds and help. An option with no upper bound needs `end`."""
         each = settings.options()[option]
         declared = {"default": each.default, "start": each.low, "end": each.high, "description": each.help}

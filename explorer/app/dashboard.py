@@ -57,10 +57,8 @@ class Dashboard(pn.viewable.Viewer):
         load_plotting()
         self._built_in_session = in_session()
         methods = choices(AttackSettings, "method")
-        own = Own(
-            attacks=_checked("attacks", attacks, [*methods, *methods.values()]),
-            defences=_checked("defences", defences, [NONE]),
-        )
+        own = Own(attacks=_checked("attacks", attacks, [*methods, *methods.values()]))
+        own = replace(own, defences=_checked("defences", defences, [NONE]))
         self.workspace = Workspace(_with_inputs(own, model, images))
         self.screen = Screen(self.workspace, {}, has_link=self._built_in_session)
 
@@ -93,10 +91,8 @@ def _with_inputs(own: Own, model: ModelSource | None, images: Any) -> Own:
     if isinstance(images, AttackResult):
         if own.model is None or not was_made_with(images, own.model):
             raise InputError(f"This result was made with {images.model_name}. Pass that model, or result.images.")
-        source = "ex.load_images(your_result.before_attack())"
-        return replace(
-            own, images=load_images(images.before_attack()), result=replace(images, indices=None), images_source=source
-        )
+        clean, source = load_images(images.before_attack()), "ex.load_images(your_result.before_attack())"
+        return replace(own, images=clean, result=replace(images, indices=None), images_source=source)
     if images is None or own.model is None or is_in_memory(images):
         return replace(own, images=None if images is None else load_images(images))
     source = f"ex.load_images(your_images, model={own.model_source})"

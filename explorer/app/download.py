@@ -30,24 +30,17 @@ class Download:
         source, task = self.workspace.evaluating, self.status.task
         call = None
         if source.answer is not None and not source.is_stale and not source.is_running:
-            whole = source.answer.call
-            call = Call(
-                _zipped, self.workspace.model, Part(whole, slice(len(source.value))) if source.answer.mark else whole
-            )
-            source.values[call.arguments[1]] = source.value
+            rows = source.answer.call if source.is_done else Part(source.answer.call, slice(len(source.value)))
+            call, source.values[rows] = Call(_zipped, self.workspace.model, rows), source.value
         task.offer(call)
-        if task.call not in (None, call):
-            task.reset()
-        self.prepare.visible = not task.is_done
-        self.fetch.param.update(
-            visible=task.is_done, label=f"Save {int(task.value[1].success.sum()) if task.is_done else 0} PNGs"
-        )
+        task.drop_unless(call)
+        self.prepare.visible, self.fetch.visible = not task.is_done, task.is_done
+        self.fetch.label = f"Save {int(task.value[1].success.sum()) if task.is_done else 0} PNGs"
         self._notes.object = warnings(task.value[1].warnings) if task.is_done else ""
 
     def _fetch(self) -> None:
         if self.status.task.is_done:
-            is_part = self.workspace.evaluating.answer is not None and self.workspace.evaluating.answer.mark
-            name = "adversarial-stopped-early.zip" if is_part else "adversarial.zip"
+            name = "adversarial.zip" if self.workspace.evaluating.is_done else "adversarial-stopped-early.zip"
             self.workspace.send(as_download(name, self.status.task.value[0]))
 
 

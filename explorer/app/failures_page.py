@@ -12,7 +12,7 @@ from explorer.app.download import Download
 from explorer.app.gallery import Gallery
 from explorer.app.page import Page, Section
 from explorer.app.places import Charts, Place
-from explorer.app.remedies import warnings
+from explorer.app.remedies import notes_on, warnings
 from explorer.app.sidebar import COUNTS
 from explorer.app.state import between
 from explorer.app.widgets import by_name, column, html_pane, row
@@ -38,13 +38,10 @@ class FailuresSection(Section):
         super().__init__(workspace)
         controls, self.evaluating = self.controls, self.status(workspace.evaluating)
         self.count = controls.shared().menu("count", "Evaluate", COUNTS, width=140)
-        self.order, self.label = (
-            controls.menu("order", "Sort by", _ORDERS),
-            controls.menu("class", "Class", {_ALL: _ALL_CLASSES}),
-        )
-        self.sheet = Control(
-            controls, "sheet", pmui.Pagination(count=1, size="small", align="center", sibling_count=0, visible=False), 0
-        )
+        self.order = controls.menu("order", "Sort by", _ORDERS)
+        self.label = controls.menu("class", "Class", {_ALL: _ALL_CLASSES})
+        sheets = pmui.Pagination(count=1, size="small", align="center", sibling_count=0, visible=False)
+        self.sheet = Control(controls, "sheet", sheets, 0)
         self.counted = controls.buttons("counted", ["Recorded", "Live"], 170)
         self.curve, self.confusions = Charts(live=True, least=330), Charts(least=330)
         self.rates, self.notes, self.summary = html_pane(align="center"), html_pane(), html_pane()
@@ -93,10 +90,9 @@ class FailuresSection(Section):
             entries.append((f"{about}. {failures.accuracy_at(live, eps)}", BLUE))
             notes = "".join(map(cards.paragraph, live.notes)) + warnings(live.warnings)
         if recorded is not None:
-            entries.append(
-                (f"Recorded: {len(recorded):,} CIFAR-10 test images. {failures.accuracy_at(recorded, eps)}", GREY)
-            )
-            notes += warnings(recorded.warnings) + cards.command(recorded.command)
+            about = f"Recorded: {len(recorded):,} CIFAR-10 test images"
+            entries.append((f"{about}. {failures.accuracy_at(recorded, eps)}", GREY))
+            notes += notes_on(recorded)
         self.rates.object, self.notes.object = "".join(cards.legend([each]) for each in entries), notes
 
     def _draw_gallery(self, live: AttackResult | None) -> None:

@@ -30,9 +30,8 @@ class HeadFitting:
         workspace, subject = self.workspace, self.workspace.subject
         is_needed = subject is not None and subject.model.head is None
         has_train_split = workspace.state["images"] == _DIGITS
-        images = (
-            Call("load_images", _DIGITS, model=workspace.model, split="train") if has_train_split else workspace.images
-        )
+        train_split = Call("load_images", _DIGITS, model=workspace.model, split="train")
+        images = train_split if has_train_split else workspace.images
         title = f"{workspace.model.title} with a head fitted on {workspace.images.title}"
         wanted = Call(run_fit_at_hand, workspace.model, Part(images, "images")).called("with_head", title)
         self.status.task.offer(wanted if is_needed else None)

@@ -1,7 +1,7 @@
 """What the pages have in common."""
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import panel as pn
 
@@ -62,8 +62,7 @@ class Page(NamedTuple):
     sections: Sequence[type[Section]]
 
 
-def figure_of(answer: Answer, figure: Captioned | None = None) -> Captioned:
+def figure_of(answer: Answer, title: str = "", figure: Any = None) -> Captioned:
     """Under a caption that says what it answers, and whether it is to be trusted."""
-    caption, drawn = figure or captioned(answer.value)
-    lines = [f"{answer.mark}: {caption}" if answer.mark else caption, answer.call.caption]
-    return Captioned("\n".join(filter(None, lines)), drawn)
+    title, figure = captioned(answer.value) if figure is None else (title, figure)
+    return Captioned("\n".join([f"{answer.mark}: {title}" if answer.mark else title, answer.call.caption]), figure)

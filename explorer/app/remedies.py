@@ -35,7 +35,7 @@ _REMEDIES = {
     r"^eps(=| )": "The budget ",
     r"^sigma ": "The noise ",
 }
-# While a run goes on, its finished part calls itself stopped; the status line knows better. Checkpoints change no number.
+# While a run goes on, its finished part calls itself stopped; the status line knows better. Resuming changes nothing.
 _ABOUT_THE_RUN = ("Stopped after ", "Stopped with ", "Resumed: ", "The checkpoint held ")
 
 

@@ -1,5 +1,8 @@
 """The menu that chooses between recorded runs and the visitor's live one."""
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 from explorer.app import catalog
 from explorer.app.call import Answer, Expression
 from explorer.app.controls import Controls
@@ -15,7 +18,7 @@ class Runs:
     """`recorded` gives each recorded run's file by its title."""
 
     def __init__(
-        self, controls: Controls, task: Task, recorded: dict[str, str], name: str = "run", label: str = "Show"
+        self, controls: Controls, task: Task, recorded: Mapping[str, str], name: str = "run", label: str = "Show"
     ) -> None:
         self._task, self._files = task, {f"Recorded: {title}": file for title, file in recorded.items()}
         self.menu = controls.menu(name, label, list(self._files), width=255)
@@ -42,10 +45,13 @@ class Runs:
 class RunSection(Section):
     """A section that opens on a recorded run, and offers a live one."""
 
-    def __init__(self, workspace: Workspace, activity: str, recorded: dict[str, str]) -> None:
+    activity: ClassVar[str]
+    recorded: ClassVar[Mapping[str, str]]
+
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.running = self.work(Lane.LONG, activity)
-        self.runs = Runs(self.controls, self.running.task, recorded)
+        self.running = self.work(Lane.LONG, self.activity)
+        self.runs = Runs(self.controls, self.running.task, self.recorded)
 
     def offer(self, call: Expression | None, obstacle: str = "", first: str = "") -> Answer:
         """Returns the run to show."""

@@ -18,7 +18,7 @@ from explorer.app.remedies import warnings
 from explorer.app.reverse.page import REVERSE
 from explorer.app.search.page import SEARCH
 from explorer.app.share import Share
-from explorer.app.sidebar import AttackControls, Sources
+from explorer.app.sidebar import OTHER_MODEL, AttackControls, Sources
 from explorer.app.state import one_of
 from explorer.app.status import Status
 from explorer.app.widgets import column, html_pane, muted, row
@@ -46,9 +46,7 @@ class Screen:
         self.sources, self.attack = Sources(workspace, controls), AttackControls(workspace, controls)
         tabs = pmui.TabMenu(items=list(PAGES), active=0, width=84 * len(PAGES), sx={".MuiTab-root": {"minWidth": 80}})
         self.tabs = _Tabs(controls, "page", tabs, ATTACK.title, "active")
-        self.address = link.Address(
-            cookie=f"{link.RETURN_COOKIE}={workspace.visitor.token}", width=0, height=0, margin=0
-        )
+        self.address = link.Address(cookie=f"{link.RETURN_COOKIE}={workspace.visitor.token}", margin=0)
         self.share = Share(workspace, lambda: (self.section, self.body), has_link=has_link)
         self.loading, self.notice, self.body = Status(workspace.loading, workspace.redraw), html_pane(), column()
         self.sidebar = column(self.sources.layout, pmui.Divider(margin=(8, 10)), self.attack.layout, margin=(8, 0))
@@ -64,10 +62,11 @@ class Screen:
         page, shelf = PAGES.get(query.get("page", ""), ATTACK), self.workspace.shelf
         section = next((each for each in page.sections if each.title == query.get("section")), page.sections[0])
         # Not the Hub's: a link from anywhere must not fetch a model from anywhere.
-        if (model := query.get("model", "")).startswith(
-            ("timm/", "torchvision/")
-        ) and model not in shelf.library_models:
+        model = query.get("model", "")
+        if model.startswith(("timm/", "torchvision/")) and model not in shelf.library_models:
             shelf.library_models.append(model)
+        if model == OTHER_MODEL:
+            self.workspace.state.refused.append("the model that was open behind the form")
         link.read(self.workspace.state, query, page.title, section.title)
 
     def draw(self) -> None:
@@ -79,8 +78,7 @@ class Screen:
             page = PAGES[self.tabs.settle(one_of(PAGES))]
             parts = self._open(page)
             self.attack.draw(self.section.sidebar)
-            if workspace.evaluating.call not in (None, workspace.evaluation()):
-                workspace.evaluating.reset()
+            workspace.evaluating.drop_unless(workspace.evaluation())
             self.section.refresh()
             if parts:
                 self.body[:] = parts

@@ -47,8 +47,9 @@ class _Writer:
             case float() if len(repr(value)) > 8 and float(levels := f"{255 * value:.4g}") / 255 == value:
                 return f"{levels} / 255"
         if callable(value):
-            self.imports.add((value.__module__, value.__name__))
-            return str(value.__name__)
+            name: str = value.__qualname__ if inspect.isfunction(value) else value.__name__
+            self.imports.add((value.__module__, name.partition(".")[0]))
+            return name
         return repr(value)
 
     def _define(self, expression: Expression) -> str:

@@ -99,10 +99,8 @@ def _launched_with(arguments: tuple[str, ...]) -> tuple["Own", dict[str, Any]]:
     images: Any = None
     model, model_call, sources = None, None, {}
     if "model" in given:
-        model, model_call = (
-            load_model(given["model"], **model_options),
-            Call("load_model", given["model"], **model_options),
-        )
+        model = load_model(given["model"], **model_options)
+        model_call = Call("load_model", given["model"], **model_options)
         sources["model_source"] = source(model_call)
     if given.get("images", "").endswith(".safetensors"):
         images = load_result(given["images"])

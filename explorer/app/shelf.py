@@ -47,11 +47,8 @@ class Shelf:
         return [*self.models, *self._bundled]
 
     def image_names(self) -> list[str]:
-        return [
-            *[YOUR_IMAGES] * (self.own.images is not None),
-            *catalog.SHOWN_IMAGES,
-            *[UPLOADED] * bool(self.image_files),
-        ]
+        own = [] if self.own.images is None else [YOUR_IMAGES]
+        return [*own, *catalog.SHOWN_IMAGES, *([UPLOADED] if self.image_files else [])]
 
     def own_model(self, name: str) -> Classifier | None:
         return self._kept[self.models[name]] if name in self.models else None
@@ -99,9 +96,8 @@ class Shelf:
         table = next(filter(uploads.is_table, self.image_files), None)
         files = [each for each in self.image_files if each is not table]
         title = f"the upload {self.image_files[0].name}" + f" and {len(files) - 1} more" * (len(files) > 1)
-        return Call("load_images", files[0] if len(files) == 1 else files, labels=table, model=model).called(
-            "images", title
-        )
+        source = files[0] if len(files) == 1 else files
+        return Call("load_images", source, labels=table, model=model).called("images", title)
 
     def images_to_suit(self, model_name: str, chosen: str) -> str:
         """The chosen images, unless they are a bundled set: then the bundled set for this model."""

@@ -1,6 +1,7 @@
 """The sidebar: the model, the images, the device and the attack. It settles the choices that all pages share."""
 
 from collections.abc import Collection
+from functools import partial
 
 from explorer.app import budgets, catalog
 from explorer.app.call import Upload
@@ -17,6 +18,7 @@ from explorer.threats.norms import NORMS, describe_distance
 
 OTHER_MODEL = "another model…"
 COUNTS = {"the first 20": FIRST_COUNT, "the first 100": 100, "all": 10**9}
+_UPLOADS = "Pictures, or a zip, .npz or Parquet file; and perhaps a CSV table of labels."
 _TARGET_RULES = {"any wrong class": NONE, "a random class": "random", "the least likely class": "least-likely"}
 
 
@@ -30,15 +32,8 @@ class Sources:
         self.device = controls.menu("device", "Device", shelf.devices, own.model and own.model.device.type)
         self.form: ModelForm | None = None
         self._form_place = column()
-        upload = upload_button(
-            "Upload images",
-            self.upload,
-            description="Pictures, or a zip, .npz or Parquet file; and perhaps a CSV table of labels.",
-            accept=",".join(IMAGE_SUFFIXES),
-            multiple=True,
-            sizing_mode="stretch_width",
-            margin=(2, 10, 8, 10),
-        )
+        look = {"accept": ",".join(IMAGE_SUFFIXES), "sizing_mode": "stretch_width", "margin": (2, 10, 8, 10)}
+        upload = upload_button("Upload images", self.upload, description=_UPLOADS, multiple=True, **look)
         defences = [self.defence] if own.defences else []
         self.layout = column(self.model, self._form_place, *defences, self.images, upload, self.device)
 
@@ -78,13 +73,10 @@ class AttackControls:
         own = {name: name for name in workspace.shelf.own.attacks}
         self.attack = controls.menu("attack", "Attack", choices(AttackSettings, "method") | own, "pgd")
         self.norm = controls.buttons("norm", {each.label: name for name, each in NORMS.items()}, 42 * len(NORMS))
-        self.budget = controls.option(
-            "budget", "Budget ε", AttackSettings, "eps", default=usual, end=4 * usual, step=0.5
-        )
-        self.steps = controls.option("steps", "Steps", AttackSettings, "steps", default=20, end=50)
-        self.stride = controls.option(
-            "stride", "Step size", AttackSettings, "step_size", default=0.25, start=0.025, end=1, step=0.025
-        )
+        slider = partial(controls.option, AttackSettings)
+        self.budget = slider("eps", "budget", "Budget ε", default=usual, end=4 * usual, step=0.5)
+        self.steps = slider("steps", "steps", "Steps", default=20, end=50)
+        self.stride = slider("step_size", "stride", "Step size", default=0.25, start=0.025, end=1, step=0.025)
         self.target = controls.menu("target", "Target", _TARGET_RULES)
         self.attack.widget.min_width = 100
         self.layout = column(row(self.attack, self.norm), self.budget, self.steps, self.stride, self.target)

@@ -150,6 +150,11 @@ class Task:
         self.call, self.phase, self.error, self._has_answered = None, Phase.EMPTY, "", False
         self.fraction, self.place, self.seconds_left = 0.0, 0, None
 
+    def drop_unless(self, call: Expression | None) -> None:
+        """For work that is of no use once the controls have moved on."""
+        if self.call not in (None, call):
+            self.reset()
+
     def _end(self, phase: Phase) -> None:
         if self._job is not None:
             self._job.cancelled = True

@@ -19,9 +19,8 @@ _LABELS = {name: each.label for name, each in METHODS.items()} | METHOD_NAMES
 def choices(settings: type[Settings], name: str) -> dict[str, str]:
     """An option's choices by their labels, the default first if it is None. The empty text stands for that."""
     option = settings.options()[name]
-    return ({"default": ""} if option.default is None else {}) | {
-        _LABELS.get(each, each): each for each in option.choices
-    }
+    unset = {"default": ""} if option.default is None else {}
+    return unset | {_LABELS.get(each, each): each for each in option.choices}
 
 
 def by_name(classes: list[str], beside: Collection[str]) -> dict[str, int]:

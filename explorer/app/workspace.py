@@ -130,9 +130,7 @@ class Workspace:
         if self.subject is None:
             return None
         if self.given_result is not None:
-            return Given("your_result", self.given_result).called(
-                "whole", "the result that the dashboard was opened on"
-            )
+            return Given("your_result", self.given_result).called("whole", "the dashboard's own result")
         norm = self.state["norm"]
         eps = budgets.ladder(self.state["budget"], norm, self.channels)
         return Call("evaluate", self.model, self.first(self.state["count"]), eps=eps, norm=norm).called("whole")
@@ -140,9 +138,8 @@ class Workspace:
     @property
     def is_pinned(self) -> bool:
         """Whether the selected image's attack is its row of the evaluation, in place of the sidebar's attack."""
-        return bool(
-            self.state["failure"] and (self.given_result is not None or self.state["image"] < self.state["count"])
-        )
+        is_a_row = self.given_result is not None or self.state["image"] < self.state["count"]
+        return self.state["failure"] and is_a_row
 
     def attack_on(self, images: Expression) -> Call:
         state, eps = self.state, self.eps
@@ -161,20 +158,20 @@ class Workspace:
     def follow_attack(self) -> AttackResult | None:
         """The selected image's, or the one before while that is on its way."""
         if self.subject is None:
-            return self.attacking.follow(None, self.loading)  # type: ignore[no-any-return]
+            return self.attacking.follow(None, self.loading)
         if not self.is_pinned or (whole := self.evaluation()) is None:
-            return self.attacking.follow(self.attack_on(self.image()))  # type: ignore[no-any-return]
+            return self.attacking.follow(self.attack_on(self.image()))
         so_far, index = self.evaluating.follow(whole), self.state["image"]
         row = Part(whole, index).called("adv", f"{self.model.title}; {self.image().title}")
         # An evaluation's finished rows are final, so its gallery can be studied while it runs.
         if so_far is not None and not self.evaluating.is_stale and index < len(so_far):
-            return self.attacking.follow(row, known={row: so_far[index]})  # type: ignore[no-any-return]
-        return self.attacking.follow(row, self.evaluating)  # type: ignore[no-any-return]
+            return self.attacking.follow(row, known={row: so_far[index]})
+        return self.attacking.follow(row, self.evaluating)
 
     def on_the_attack(self, function: Any, variable: str, *arguments: Any, **options: Any) -> Call | None:
         """A call that takes the model and the selected image's attack, which must have been followed."""
         attack = self.attacking.wanted
-        return attack and Call(function, self.model, attack, *arguments, **options).called(variable)
+        return None if attack is None else Call(function, self.model, attack, *arguments, **options).called(variable)
 
     @property
     def model_with_head(self) -> Expression | None:
@@ -191,4 +188,4 @@ class Workspace:
         """That of the selected image's attack, which must have been followed."""
         attack, given = self.attacking.wanted, self.given_result if self.is_pinned else None
         norm = self.state["norm"] if given is None else given.settings["norm"]
-        return self.reversing.follow(attack and self.reversal_of(attack, norm, replay=True), self.attacking)  # type: ignore[no-any-return]
+        return self.reversing.follow(attack and self.reversal_of(attack, norm, replay=True), self.attacking)

@@ -59,11 +59,11 @@ def edit(
     return pixels[0].cpu(), runner.logits(pixels)[0].cpu()
 
 
-def run_repair(model: ModelSource, attack: AttackResult) -> Run[list[int]]:
+def run_repair(model: ModelSource, attack: AttackResult, patch_size: int | None = None) -> Run[list[int]]:
     """A small set of patches whose repair restores the label: grown along the gradient, and then thinned."""
     if attack.already_wrong[0]:
         raise InputError("The model misses the clean image too, so no repair restores the label.")
-    intervention = choose_intervention(load_model(model).runner(attack.images.shape[1:]))
+    intervention = choose_intervention(load_model(model).runner(attack.images.shape[1:]), patch_size)
     runner, count = intervention.runner, math.prod(intervention.grid)
     label, undoing = attack.labels[:1].to(runner.device), (attack.clean[:1] - attack.images[:1]).to(runner.device)
     patch_of_pixel = pixel_mask(intervention, torch.arange(1, count + 1, device=runner.device)).long().flatten()

@@ -116,3 +116,7 @@ def about_the_attacks(result: DefenceComparison) -> str:
         others = f", and the others' on {result.surrogates[-1]}" if len(set(result.surrogates)) > 1 else ""
         text += f"Transfer is PGD-20 made on another model: the first row's on {result.surrogates[0]}{others}. "
     return cards.paragraph(text + "All together also counts the further steps and restarts.", "muted")
+
+
+def titled_sweeps(sweeps: dict[str, DefenceComparison]) -> list[hv.Overlay]:
+    return [sweep_curves(each).opts(title=title, backend="bokeh") for title, each in sweeps.items()]

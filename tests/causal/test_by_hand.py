@@ -39,6 +39,6 @@ def test_the_repair_of_a_linear_model_is_as_small_as_can_be():
 
     gains = torch.tensor([lead([each]) - lead([]) for each in range(16)])
     fewest = int((lead([]) + gains.sort(descending=True).values.cumsum(0) <= 0).sum()) + 1
-    found = finish(run_repair(model, attack), "")
+    found = finish(run_repair(linear(), attack, patch_size=2), "")
     assert 1 < len(found) == fewest < 16
     assert lead(found) > 0

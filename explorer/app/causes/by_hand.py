@@ -44,38 +44,18 @@ class ByHandSection(ImageSection):
         self.board = Place(Board(width=270, margin=(0, 10)))
         self.action = self.controls.buttons("action", _ACTIONS, 540, REPAIR)
         self.patches = Control(self.controls, "patches", self.board.widget, [], "chosen")
-        self.mapping, self.answering = (
-            self.work(Lane.FOLLOWING, "Removing patches"),
-            self.work(Lane.QUICK, "Classifying"),
-        )
+        self.mapping = self.work(Lane.FOLLOWING, "Removing patches")
+        self.answering = self.work(Lane.QUICK, "Classifying")
         self.repairing = self.work(Lane.FOLLOWING, "Repairing")
         self.repairing.is_on_show, self.repairing.task.on_answer = False, partial(_choose_the_repair, workspace.state)
         self.heading, self.note, self.outcome = html_pane(), html_pane(), html_pane()
         self.tiles = Place(max_width=450)
         self._edited: list[Tile] = []
-        buttons = (
-            self.repairing.starter("Find a small repair", outlined=True),
-            button("Clear", self._clear, outlined=True),
-        )
-        self.layout = column(
-            self.strip,
-            row(self.action),
-            row(
-                self.mapping.dims(self.heading, self.board, self.note, width=290),
-                column(
-                    self.answering.dims(self.tiles),
-                    row(*buttons),
-                    self.outcome,
-                    self.repairing.line,
-                    self.answering.line,
-                ),
-            ),
-            *self.attack_lines,
-            self.mapping.line,
-        )
-
-    def _clear(self) -> None:
-        self.workspace.choose({self.patches.key: []})
+        clear = button("Clear", lambda: workspace.choose({self.patches.key: []}), outlined=True)
+        buttons = row(self.repairing.starter("Find a small repair", outlined=True), clear)
+        left = self.mapping.dims(self.heading, self.board, self.note, width=290)
+        right = column(self.answering.dims(self.tiles), buttons, self.outcome, self.repairing.line, self.answering.line)
+        self.layout = column(self.strip, row(self.action), row(left, right), *self.attack_lines, self.mapping.line)
 
     def draw(self) -> list[Answer]:
         workspace, action = self.workspace, self.action.read()
@@ -105,29 +85,22 @@ class ByHandSection(ImageSection):
     def _tiles(self, answer: Answer, attack: AttackResult) -> str:
         assert isinstance(answer.call, Call)
         (*_, patches, action), (pixels, logits) = answer.call.arguments, answer.value
-        self._edited = [
-            attack_tiles(attack, 0)[-1],
-            classified(f"{len(patches)} {_DONE[action]}", pixels, logits, attack, 0),
-        ]
+        edited = classified(f"{len(patches)} {_DONE[action]}", pixels, logits, attack, 0)
+        self._edited = [attack_tiles(attack, 0)[-1], edited]
         return cards.tile_row(self._edited) + cards.paragraph(attack.origin, "muted")
 
     def _draw_repair(self, call: Call | None) -> None:
         task, text = self.repairing.task, ""
         task.offer(call)
-        if task.call not in (None, call):
-            task.reset()
+        task.drop_unless(call)
         if task.is_done and (self.action.value, sorted(self.patches.value)) == (REPAIR, task.value):
             found = f"Repairing these {len(task.value)} patches restores the label."
             text = cards.paragraph(found if task.value else "The attack failed, so there is nothing to repair.")
         self.outcome.object = text
 
     def figures(self) -> list[Captioned]:
-        if not self.answering.task.is_done:
-            return super().figures()
-        return [
-            *super().figures(),
-            figure_of(self.answers[-1], Captioned(self._edited[-1].title, tile_grid([self._edited], ""))),
-        ]
+        edits = self.answers[-1:] if self.answering.task.is_done else []
+        return [*super().figures(), *(figure_of(each, "By hand", tile_grid([self._edited], "")) for each in edits)]
 
 
 def _choose_the_repair(state: State, answer: Answer) -> None:

@@ -4,7 +4,7 @@ from explorer.app.call import Answer, Call, Part
 from explorer.app.image_section import ImageSection
 from explorer.app.places import Charts, Place
 from explorer.app.remedies import NO_BUDGET, notes_on
-from explorer.app.runs import Runs
+from explorer.app.runs import RunSection
 from explorer.app.scheduler import Lane
 from explorer.app.widgets import column, html_pane, row
 from explorer.app.workspace import Workspace
@@ -18,13 +18,13 @@ _RECORDED = {"cifar10-vit": "detectors-cifar10-vit", "DeiT-Tiny": "detectors-dei
 _LIKE = {"Recorded: cifar10-vit": ("cifar10-sample", "cifar10"), "Recorded: DeiT-Tiny": ("photos",)}
 
 
-class DetectorSection(ImageSection):
+class DetectorSection(ImageSection, RunSection):
     title = "The detector"
+    activity, recorded = "Comparing", _RECORDED
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.voting, self.running = self.work(Lane.FOLLOWING, "Voting"), self.work(Lane.LONG, "Comparing")
-        self.runs = Runs(self.controls, self.running.task, _RECORDED)
+        self.voting = self.work(Lane.FOLLOWING, "Voting")
         self.votes, self.verdict, self.table, self.notes = Place(), html_pane(), Place(), Place()
         self.plots = Charts(3, least=220)
         self.layout = column(
@@ -38,10 +38,7 @@ class DetectorSection(ImageSection):
         )
 
     def draw(self) -> list[Answer]:
-        workspace = self.workspace
-        self._offer()
-        run = self.runs.read()
-        self.running.is_on_show = self.runs.is_live
+        workspace, run = self.workspace, self.offer(*self._call())
         self.table.draw(causes.detector_table, run.value)
         self.plots.draw(causes.roc_figures, run.value)
         self.notes.draw(notes_on, run.value)
@@ -51,17 +48,16 @@ class DetectorSection(ImageSection):
         self.verdict.object = "" if votes is None else cards.paragraph(self._verdict(votes, run))
         return [*self.voting.task.shown(), run]
 
-    def _offer(self) -> None:
-        workspace, task = self.workspace, self.running.task
+    def _call(self) -> tuple[Call | None, str]:
+        workspace = self.workspace
         count = 0 if workspace.subject is None else min(len(workspace.subject.images), _MOST_LIVE_IMAGES)
         if count < 4:
-            task.offer(None, "This needs at least 4 images: half of them set the threshold." * (count > 0))
-            return
+            return None, "This needs at least 4 images: half of them set the threshold." if count else ""
         # Every other image calibrates. Few images can only set a loose false-alarm rate.
         others, images = (Part(workspace.first(count), slice(first, count, 2)) for first in (0, 1))
         options = {**workspace.budget, "false_alarm": max(0.05, 1 / ((count + 1) // 2))}
         call = Call("compare_detectors", workspace.model, images, calibration=others, **options)
-        task.offer(call.called("result"), "" if workspace.eps else NO_BUDGET)
+        return call, "" if workspace.eps else NO_BUDGET
 
     def _verdict(self, votes: Votes, run: Answer) -> str:
         """A threshold holds only for the model, and the kind of images, that it was set on."""

@@ -52,16 +52,10 @@ class MapsSection(ImageSection):
         return task.shown() or workspace.attacking.shown()
 
     def figures(self) -> list[Captioned]:
-        return [
-            figure_of(
-                each,
-                Captioned(
-                    each.value.summary()[0], effect_maps(each.value, dict(enumerate(boards.STAGES[: len(each.value)])))
-                ),
-            )
-            for each in self.answers
-            if isinstance(each.value, EffectResult)
-        ]
+        if not isinstance(maps := self.answers and self.answers[0].value, EffectResult):
+            return []
+        titles = dict(enumerate(boards.STAGES[: len(maps)]))
+        return [figure_of(self.answers[0], maps.summary()[0], effect_maps(maps, titles))]
 
 
 def _together(stages: list[Expression], label: int) -> Call:

@@ -8,17 +8,17 @@ from explorer.app.widgets import column, row
 from explorer.app.workspace import ATTACK_CONTROLS, Workspace
 from explorer.plots import causes
 
+_RECORDED = {"cifar10-vit": "effects-cifar10-vit", "DeiT-Tiny": "effects-deit-tiny"}
 _LIVE_IMAGES = 20
 
 
 class WholeSetsSection(RunSection):
     title = "Whole sets"
+    activity, recorded = "Removing patches", _RECORDED
     sidebar = ATTACK_CONTROLS
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(
-            workspace, "Removing patches", {"cifar10-vit": "effects-cifar10-vit", "DeiT-Tiny": "effects-deit-tiny"}
-        )
+        super().__init__(workspace)
         self.table, self.notes, self.plots = Place(), Place(), Charts(3, least=220)
         self.layout = column(
             row(self.runs, self.running.starter(f"Run live on the sidebar's first {_LIVE_IMAGES} images")),

@@ -9,16 +9,15 @@ from explorer.smoothing.settings import CertifySettings
 
 _SMOOTH_MODELS = {"cifar10-smooth": 0.25, "mnist-smooth": 0.5}
 _SIDEBAR_MODEL = "the sidebar's model"
+_MODELS = (*_SMOOTH_MODELS, *bundled_defences(), _SIDEBAR_MODEL)
 _DRAWS = {f"{each:,}": each for each in (200, 2000, 10_000, 100_000)}
 
 
 class SmoothingControls:
     def __init__(self, section: Section, draws: int) -> None:
         self.workspace, controls = section.workspace, section.controls
-        self.model = controls.menu(
-            "smoothed", "Model to smooth", [*_SMOOTH_MODELS, *bundled_defences(), _SIDEBAR_MODEL]
-        )
-        self.sigma = controls.option("sigma", "Noise σ", CertifySettings, "sigma", start=0.05, end=1, step=0.01)
+        self.model = controls.menu("smoothed", "Model to smooth", _MODELS)
+        self.sigma = controls.option(CertifySettings, "sigma", "sigma", "Noise σ", start=0.05, end=1, step=0.01)
         self.draws = controls.menu("draws", "Most draws, n", _DRAWS, draws, width=120)
         self.parts = self.model, self.sigma, self.draws
 

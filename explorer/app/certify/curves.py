@@ -12,7 +12,7 @@ from explorer.app.page import Section
 from explorer.app.places import Charts, Place
 from explorer.app.remedies import warnings
 from explorer.app.scheduler import Lane
-from explorer.app.task import STOPPED_EARLY
+from explorer.app.task import STOPPED_EARLY, UNFINISHED
 from explorer.app.widgets import column, row, upload_button
 from explorer.app.workspace import Workspace
 from explorer.plots import cards, certificates
@@ -36,9 +36,8 @@ class CurvesSection(Section):
             f"Recorded: {each.value.model_name}, σ = {each.value.settings['sigma']:g}": each for each in recorded
         }
         self.smoothing = SmoothingControls(self, draws=10_000)
-        self.shown = self.controls.several(
-            "curves", "Curves", self.recorded.keys(), [each for each in self.recorded if "cifar10" in each]
-        )
+        first = [each for each in self.recorded if "cifar10" in each]
+        self.shown = self.controls.several("curves", "Curves", self.recorded.keys(), first)
         self.certifying, self.reading = self.work(Lane.LONG, "Certifying"), self.work(Lane.LOADING, "Reading")
         for each in (self.certifying, self.reading):
             # Each curve keeps its own name, which says what it answers, so none goes out of date.
@@ -76,19 +75,19 @@ class CurvesSection(Section):
 def _add(workspace: Workspace, key: str, answer: Answer) -> None:
     """Only the same call takes a curve's place, and that goes on from it."""
     curves, call, result = workspace.curves, answer.call, answer.value
-    name = next((name for name, each in curves.items() if each.call == call), None)
-    if name is None and isinstance(call, Call):
-        name = call.title
-        if not name:
-            model, images, settings = *call.arguments, result.settings
-            name = f"Live: {model.title}, σ = {settings['sigma']:g}, n ≤ {settings['n']:,}, {images.title}"
+    assert isinstance(call, Call)
+    if not (name := next((name for name, each in curves.items() if each.call == call), "")):
+        name = call.title or _live_name(call)
         name += f" ({len(curves) + 1})" * (name in curves)
-    assert name is not None
-    if name not in curves or curves[name].mark in ("", STOPPED_EARLY):
+    if name not in curves or curves[name].mark != UNFINISHED:
         workspace.state.choose(key, [*workspace.state[key], name])
-        workspace.state.values[key] = [*workspace.state[key], name]
     is_part = not answer.mark and not result.finished
     curves[name] = replace(answer, mark=STOPPED_EARLY) if is_part else answer
+
+
+def _live_name(call: Call) -> str:
+    model, images = call.arguments
+    return f"Live: {model.title}, σ = {call.options['sigma']:g}, n ≤ {call.options['n']:,}, {images.title}"
 
 
 def _marked(name: str, curve: Answer) -> str:

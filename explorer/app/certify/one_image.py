@@ -63,7 +63,5 @@ class OneImageSection(Section):
 
     def figures(self) -> list[Captioned]:
         votes = [each for each in self.voting.task.shown() if each.value is not None]
-        bounds = [
-            figure_of(each, Captioned(each.value.description, certificates.closing_bound(each.value))) for each in votes
-        ]
+        bounds = [figure_of(each, each.value.description, certificates.closing_bound(each.value)) for each in votes]
         return [*bounds, *map(figure_of, self.bracketing.task.shown())]

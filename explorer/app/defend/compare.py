@@ -21,17 +21,16 @@ _HOW_TO_READ = (
 
 class CompareSection(RunSection):
     title = "Side by side"
+    activity, recorded = "Comparing", _RECORDED
     sidebar = ("norm",)
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace, "Comparing", _RECORDED)
+        super().__init__(workspace)
         controls = self.controls
         self.models = controls.several("models", "Models to compare live", workspace.shelf.model_names(), [])
         self.eps = controls.field("eps", "Budget ε", width=90)
         self.table, self.notes, self.efforts = html_pane(), html_pane(), Charts(2)
-        self.chosen = [
-            controls.menu(name, label, {"": 0}) for name, label in [("closer", "Look closer at"), ("beside", "Beside")]
-        ]
+        self.chosen = controls.menu("closer", "Look closer at", {"": 0}), controls.menu("beside", "Beside", {"": 0})
         self.looks = [Charts(2, fixed=True) for _ in self.chosen]
         looks = [column(*each, min_width=500) for each in zip(self.chosen, self.looks, strict=True)]
         self.layout = column(
@@ -63,6 +62,5 @@ class CompareSection(RunSection):
             return None, "Choose the models to compare."
         models = {name: shelf.model(name, state["device"]) for name in names}
         images = first(_LIVE_IMAGES, shelf.images(images_name, names[0], state["device"]))
-        return Call("compare_defences", models, images, eps=usual if eps is None else eps, norm=norm), NO_BUDGET * (
-            eps == 0
-        )
+        call = Call("compare_defences", models, images, eps=usual if eps is None else eps, norm=norm)
+        return call, NO_BUDGET if eps == 0 else ""

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import holoviews as hv
-
 from explorer.app import catalog
 from explorer.app.call import Answer, Call
 from explorer.app.page import Section
@@ -13,7 +11,6 @@ from explorer.app.scheduler import Lane
 from explorer.app.widgets import column, html_pane, row
 from explorer.app.workspace import Workspace
 from explorer.plots import cards, defences
-from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import SweepSettings
 
 _METHODS = ("alp", "clp", "logit-squeezing")
@@ -31,7 +28,7 @@ class SweepSection(Section):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.method = self.controls.menu("method", "Method", _METHODS, _METHODS[-1])
-        self.epochs = self.controls.option("epochs", "Epochs", SweepSettings, "epochs", default=5, end=20)
+        self.epochs = self.controls.option(SweepSettings, "epochs", "epochs", "Epochs", default=5, end=20)
         self.sweeps = {each: self.work(Lane.LONG, f"Sweeping {each}") for each in _METHODS}
         self.starters = {name: each.starter("Sweep live on mnist-sample") for name, each in self.sweeps.items()}
         self.plots, self.table = Charts(len(_METHODS), least=220), html_pane()
@@ -52,7 +49,7 @@ class SweepSection(Section):
             self.starters[method].visible = method == chosen
             (answer,) = status.task.shown() or [catalog.recorded(f"sweep-{method}")]
             answers[method] = replace(answer, call=answer.call.called(method.replace("-", "_")))
-        self.plots.draw(_figures, {name: (each.value, each.mark) for name, each in answers.items()})
+        self.plots.draw(defences.titled_sweeps, {_title(name, each): each.value for name, each in answers.items()})
         self.table.object = defences.attack_table(answers[chosen].value) + notes_on(answers[chosen].value)
         return list(answers.values())
 
@@ -60,10 +57,5 @@ class SweepSection(Section):
         return [f"the live sweep of {name}" for name, each in self.sweeps.items() if each.task.answer is not None]
 
 
-def _figures(sweeps: dict[str, tuple[DefenceComparison, str]]) -> list[hv.Overlay]:
-    return [
-        defences.sweep_curves(each).opts(
-            title=f"{name}, {mark.lower() or ('recorded' if each.command else 'live')}", backend="bokeh"
-        )
-        for name, (each, mark) in sweeps.items()
-    ]
+def _title(method: str, sweep: Answer) -> str:
+    return f"{method}, {sweep.mark.lower() or ('recorded' if sweep.value.command else 'live')}"

@@ -33,6 +33,8 @@ _NUMBERS = {
     "sigma": "Noise σ",
     "consistency": "Consistency",
 }
+_MENUS = {name: choices(TrainSettings, name) for name in ("target", "pair")}
+_ARCHITECTURES = (*ARCHITECTURES, _SEARCHED, _SIDEBAR_MODEL)
 _STILL_SEARCHING = "The search is still running. Wait for its architecture, or cancel it to train its leaders."
 
 
@@ -44,17 +46,12 @@ class TrainSection(Section):
         super().__init__(workspace)
         controls = self.controls
         self.images = controls.menu("train_on", "Train on", [_DIGITS])
-        self.architecture = controls.menu(
-            "architecture", "Architecture", [*ARCHITECTURES, _SEARCHED, _SIDEBAR_MODEL], "small-cnn"
-        )
+        self.architecture = controls.menu("architecture", "Architecture", _ARCHITECTURES, "small-cnn")
         self.search = search_runs(controls, workspace)
         self.method = controls.menu("method", "Method", choices(TrainSettings, "method"), "alp")
         self.epochs = controls.field("epochs", "Epochs", "10", width=80)
         self.numbers = {name: controls.field(f"train_{name}", label) for name, label in _NUMBERS.items()}
-        self.menus = {
-            name: controls.menu(f"train_{name}", name.title(), choices(TrainSettings, name))
-            for name in ("target", "pair")
-        }
+        self.menus = {name: controls.menu(f"train_{name}", name.title(), each) for name, each in _MENUS.items()}
         self.shown = controls.menu("run", "Show", [_SIDEBAR_MODEL], width=240)
         self.training = self.work(Lane.LONG, "Training")
         self.training.task.on_answer = partial(_trained, workspace)
@@ -137,7 +134,7 @@ class TrainSection(Section):
     def figures(self) -> list[Captioned]:
         (answer,) = self.answers
         drawn = curves.card_figures(answer.value) if answer.value is not None else []
-        return [figure_of(answer, Captioned(answer.value.name, each)) for each in drawn]
+        return [figure_of(answer, answer.value.name, each) for each in drawn]
 
 
 def _trained(workspace: Workspace, answer: Answer) -> None:

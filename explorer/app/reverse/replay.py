@@ -42,4 +42,4 @@ class ReplaySection(ImageSection):
             return []
         (answer,), step = self.answers, self.step.value
         drawn = tile_grid([reversal_tiles(answer.value, 0, step)], ""), loss_path(answer.value, step)
-        return [figure_of(answer, Captioned(f"{answer.value.origin}, at step {step}", each)) for each in drawn]
+        return [figure_of(answer, f"{answer.value.origin}, at step {step}", each) for each in drawn]

@@ -9,18 +9,18 @@ from explorer.app.workspace import Workspace
 from explorer.plots import cards, reversal
 from explorer.plots.style import STAGE_COLOURS
 
+_RECORDED = {each: f"reversal-{each}" for each in ("cifar10-robust", "cifar10-standard")}
 _LIVE_IMAGES = 20
 _NO_HEAD = "This needs a model with a contrastive head: fit one under Step by step."
 
 
 class TableSection(RunSection):
     title = "The honest table"
+    activity, recorded = "Comparing", _RECORDED
     sidebar = ("norm", "budget")
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(
-            workspace, "Comparing", {each: f"reversal-{each}" for each in ("cifar10-robust", "cifar10-standard")}
-        )
+        super().__init__(workspace)
         self.table, self.notes, self.plots = Place(), html_pane(), Charts(2)
         keys = (html_pane(cards.legend(each.items())) for each in (STAGE_COLOURS, reversal.BUDGET_COLOURS))
         self.layout = column(

@@ -27,7 +27,7 @@ class ToySection(Section):
         super().__init__(workspace)
         self.rule = self.controls.menu("toy_rule", "Rule", {RULE_NAMES[each]: each for each in ("published", "tuned")})
         self.sliders = {
-            name: self.controls.option(f"toy_{name}", label, SearchSettings, name, **bounds)  # type: ignore[arg-type]
+            name: self.controls.option(SearchSettings, name, f"toy_{name}", label, **bounds)  # type: ignore[arg-type]
             for name, (label, bounds) in _SLIDERS.items()
         }
         self.searching, self.outcome, self.key = self.work(Lane.QUICK, "Searching"), Place(), Place()
