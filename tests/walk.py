@@ -124,7 +124,11 @@ class Walk:
                     self.page.wait_for_timeout(self.chance.choice([150, 400]))
                 self.check()
                 self.log.append("rest")
-                print(f"{self.log.count('rest')} rests, {len(self.log) - self.log.count('rest')} moves, {self.numbers_checked} numbers: {self.page.url.partition('page=')[2][:60]}", flush=True)
+                counts = f"{self.log.count('rest')} rests, {len(self.log) - self.log.count('rest')} moves"
+                print(
+                    f"{counts}, {self.numbers_checked} numbers; at {self.page.url.partition('page=')[2][:50]}",
+                    flush=True,
+                )
         except BaseException as error:
             error.add_note(f"At {self.page.url}, after: {'; '.join(self.log[-25:])}")
             raise
@@ -188,9 +192,10 @@ class Walk:
         return self.menu(re.compile("^Model(?!s| to)"))
 
     def type(self):
-        if (each := self._one_of(self.page.locator("main").get_by_role("textbox"))) is not None:
-            each.fill(text := self.chance.choice(["1", "2", "0.1", "4/255", "", "x"]), timeout=2000)
-            return text
+        if (each := self._one_of(self.page.locator("main").get_by_role("textbox"))) is None:
+            return None
+        each.fill(text := self.chance.choice(["1", "2", "0.1", "4/255", "", "x"]), timeout=2000)
+        return text
 
     def run(self):
         """Start what the section offers, do something else meanwhile, and come back."""

@@ -154,5 +154,5 @@ def test_own_attacks_and_defences_follow_the_sliders_and_have_links_and_python()
     assert Driver(linear(), pixels(), **own, **page.query).text == page.text
     assert "defence coarse; attack brighter" in Driver(linear(), pixels(), **page.query).text
     for bad in ({"attacks": {"pgd": print}}, {"defences": [print]}):
-        with pytest.raises(ex.InputError, match="in the menu already|dictionary of functions"):
+        with pytest.raises(ex.InputError, match=r"in the menu already|dictionary of functions"):
             ex.Dashboard(**bad)
