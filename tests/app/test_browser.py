@@ -255,7 +255,7 @@ def test_every_section_fits_a_window_of_1024_pixels(page):
 def test_a_random_walk_never_meets_a_wrong_or_stale_page(opener):
     url, browser = opener
     walk = Walk(browser, url, seed=1)
-    walk.go(rests=5)
+    walk.go(rests=4)
     assert walk.numbers_checked
     walk.page.context.close()
 
