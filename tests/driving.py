@@ -81,11 +81,11 @@ class Driver:
 
     def press(self, label):
         """A button, or one of a group of them."""
-        if label in self.labels:
+        if label in self.labels and hasattr(self.control(label), "clicks"):
             assert not self.control(label).disabled
             self.control(label).clicks += 1
         else:
-            next(each for each in self.parts if label in getattr(each, "options", ())).value = label
+            next(each for each in self.parts if label in getattr(each, "options", ()) and not each.label).value = label
         return self
 
     def go(self, page, section=None):

@@ -1,5 +1,6 @@
 """Widgets that show a key of the state, and write to it. They hold nothing of their own."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from explorer.app.state import Allowed, State, between, one_of, some_of
 from explorer.core.options import Settings
 
 Options = Mapping[str, Any] | Iterable[str]
+_FORMATS = itertools.count()
 _FIELD = {"size": "small", "margin": (7, 10), "align": "center"}
 
 
@@ -16,7 +18,7 @@ class Control:
     def __init__(self, controls: "Controls", name: str, widget: Any, default: Any, parameter: str = "value") -> None:
         self.key = name if "." in name else controls.prefix + name
         self.widget, self.default, self._parameter = widget, default, parameter
-        self._state, self._controls, self._is_showing = controls.state, controls, False
+        self._state, self._controls = controls.state, controls
         self._state.values.setdefault(self.key, default)
         controls.keys.append(self.key)
         widget.param.watch(self._moved, parameter)
@@ -31,11 +33,8 @@ class Control:
     def settle(self, allowed: Allowed, default: Any = None, basis: object = None, **look: Any) -> Any:
         """Bring the widget in line with the state, and return the value. `basis` is as for `State.settle`."""
         value = self._state.settle(self.key, allowed, self.default if default is None else default, basis)
-        shown, self._is_showing = look | {self._parameter: self._to_widget(value)}, True
-        try:
-            self.widget.param.update({name: each for name, each in shown.items() if getattr(self.widget, name) != each})
-        finally:
-            self._is_showing = False
+        shown = look | {self._parameter: self._to_widget(value)}
+        self.widget.param.update({name: each for name, each in shown.items() if getattr(self.widget, name) != each})
         return value
 
     def _to_widget(self, value: Any) -> Any:
@@ -45,7 +44,7 @@ class Control:
         return shown
 
     def _moved(self, event: Any) -> None:
-        if not self._is_showing:
+        if not self._state.is_being_drawn:
             self.choose(self._from_widget(event.new))
             self._controls.redraw()
 
@@ -80,8 +79,9 @@ class Slider(Control):
 
     def describe(self, text: str) -> None:
         # The browser redraws the label only when the format changes, and takes the text that it has by then.
-        self.widget.value_label = text
-        self.widget.format = text
+        if self.widget.value_label != text:
+            self.widget.value_label = text
+            self.widget.format = str(next(_FORMATS))
 
 
 class Field(Control):

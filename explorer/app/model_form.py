@@ -59,6 +59,9 @@ class ModelForm(Section):
             task.offer(None, str(error))
         return []
 
+    def unlinkable(self) -> list[str]:
+        return ["the weights in the form"] if self.workspace.files.get("weights") else []
+
     def _call(self, file: Upload | None) -> Call:
         workspace, shelf, name = self.workspace, self.workspace.shelf, self.name.read()
         options: dict[str, Any] = {key: text for key, each in self.fields.items() if (text := each.read())}

@@ -26,6 +26,7 @@ from explorer.app.workspace import Workspace
 from explorer.plots import cards
 
 PAGES = {each.title: each for each in (ATTACK, FAILURES, REVERSE, CAUSES, CERTIFY, SEARCH, DEFEND)}
+_SET_BY_DRAWING = ("disabled", "label", "options", "end", "count", "value_label")
 
 
 class _Tabs(Control):
@@ -55,8 +56,14 @@ class Screen:
         self._page: Page | None = None
         self._sections: Menu | None = None
         self._ask_for(query)
+        self._guard(self.sidebar)
         workspace.draw = self.draw
-        self.draw()
+        workspace.redraw()
+
+    def _guard(self, layout: pn.Column) -> None:
+        """When two changes reach a widget in quick succession, the browser can send the first one back."""
+        for widget in layout.select(pn.widgets.Widget):
+            widget.param.watch(self.workspace.redraw, [each for each in _SET_BY_DRAWING if each in widget.param])
 
     def _ask_for(self, query: Mapping[str, str]) -> None:
         page, shelf = PAGES.get(query.get("page", ""), ATTACK), self.workspace.shelf
@@ -86,10 +93,11 @@ class Screen:
             self.loading.draw()
             self.share.draw()
             self._draw_notice()
-            parts_with_keys = [self.section, *filter(None, [self.sources.form])]
+            shown = [self.section, *filter(None, [self.sources.form])]
             keys = [f"{page.title}.section"] * (self._sections is not None)
-            keys += [key for each in parts_with_keys for key in each.controls.keys]
-            query = link.write(workspace.state, page.title, self.section.title, keys, self.section.unlinkable())
+            keys += [key for each in shown for key in each.controls.keys]
+            unlinkable = [name for each in shown for name in each.unlinkable()]
+            query = link.write(workspace.state, page.title, self.section.title, keys, unlinkable)
             self.address.param.update(query=query, is_busy=workspace.tasks.are_running)
 
     def _open(self, page: Page) -> list[Any]:
@@ -107,6 +115,7 @@ class Screen:
             workspace.state.refused.clear()
             self.share.status.task.offer(None)
         self._page, self.section = page, kind(workspace)
+        self._guard(self.section.layout)
         return [*head, self.section.layout]
 
     def _draw_notice(self) -> None:

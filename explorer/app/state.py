@@ -19,6 +19,7 @@ class State:
         self.asked: dict[str, str] = {}
         """The parts of a link that wait for their control to know its options, as a target waits for the model."""
         self.refused: list[str] = []
+        self.is_being_drawn = False
         self._chosen: dict[str, Any] = {}
         self._bases: dict[str, object] = {}
 

@@ -51,7 +51,7 @@ class Status:
 
     def draw(self) -> None:
         task = self.task
-        is_stale = self.is_on_show and task.is_stale
+        is_stale = self.is_on_show and task.is_stale and task.value is not None
         text = self._phase() + (self._caption() if self.is_on_show and not task.is_automatic else "")
         has_ended_short = task.phase in (Phase.STOPPED, Phase.FAILED) or (is_stale and not task.is_automatic)
         self._text.object = text
@@ -68,7 +68,9 @@ class Status:
         if task.phase is Phase.FAILED:
             return cards.paragraph(in_the_pages_words(task.error), "error")
         if task.phase is Phase.STOPPED:
-            is_kept = self.is_on_show and task.answer is not None and task.answer.call == task.call
+            is_kept = (
+                (self.is_on_show or not self._dimmed) and task.answer is not None and task.answer.call == task.call
+            )
             return cards.paragraph("Cancelled." + " What was finished is shown." * is_kept, "warning")
         if not (task.is_running and task.is_slow) or task.call is None:
             return ""

@@ -31,7 +31,7 @@ class Strip(Place):
         self.widget.param.watch(self._clicked, "value")
 
     def _clicked(self, event: Any) -> None:
-        if event.new != self._workspace.state["image"]:
+        if not self._workspace.state.is_being_drawn:
             self._workspace.choose({"image": event.new})
 
     def follow(self) -> None:

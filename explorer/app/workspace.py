@@ -62,17 +62,23 @@ class Workspace:
         self.outbox: list[dict[str, Any]] = []
         """What the browser is to copy or save."""
 
-    def redraw(self) -> None:
-        self.draw()
+    def redraw(self, *_: object) -> None:
+        """A drawing changes widgets, whose watchers then come here and have nothing to add."""
+        if not self.state.is_being_drawn:
+            self.state.is_being_drawn = True
+            try:
+                self.draw()
+            finally:
+                self.state.is_being_drawn = False
 
     def choose(self, choices: dict[str, Any]) -> None:
         for key, value in choices.items():
             self.state.choose(key, value)
-        self.draw()
+        self.redraw()
 
     def send(self, message: dict[str, Any]) -> None:
         self.outbox.append(message)
-        self.draw()
+        self.redraw()
 
     @property
     def subject(self) -> Subject | None:

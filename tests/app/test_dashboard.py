@@ -156,3 +156,9 @@ def test_own_attacks_and_defences_follow_the_sliders_and_have_links_and_python()
     for bad in ({"attacks": {"pgd": print}}, {"defences": [print]}):
         with pytest.raises(ex.InputError, match=r"in the menu already|dictionary of functions"):
             ex.Dashboard(**bad)
+
+
+def test_an_old_value_that_the_browser_sends_back_is_put_right():
+    page = Driver(linear(), pixels(), page="Failures")
+    page.control("Export").disabled, page.control("Budget ε").value_label = True, "1/255"
+    assert (page.control("Export").disabled, page.control("Budget ε").value_label) == (False, "8/255")
