@@ -1,7 +1,5 @@
-"""Reading weights from files, without ever running their code."""
+"""Saved models, and putting weights into a network."""
 
-import pickle
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +11,30 @@ from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
 from explorer.core.scores import Readout
 from explorer.core.storage import PathLike, is_safetensors, read_stored
-from explorer.core.unwrap import WRAPPED_NAMES
 from explorer.models.contrastive_head import ContrastiveHead
 from explorer.models.denoisers import Defence, behind
 from explorer.models.networks import build_network
+from explorer.models.state_dicts import StateDicts, read_state_dicts
+from explorer.models.weight_choice import without_wrappers
 
 WEIGHTS = "weights."
 """Starts the names of a model's tensors inside a result."""
 DEFENCE_KIND = "black-box-defence"
-_NESTINGS = ("state_dict", "model_state_dict", "model", "net")
 
 
-def read_checkpoint(path: PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The description and tensors of a saved model. A plain state dict has an empty description."""
+def read_checkpoint(path: PathLike) -> tuple[dict[str, Any], StateDicts]:
+    """The description and tensors of a saved model. Another program's checkpoint has an empty description."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    with path.open("rb") as file:
-        start = file.read(64)
-    if is_safetensors(path):
-        description, tensors = read_stored(path)
-        if description.get("kind") == "training":
-            return model_within(description["fields"] | tensors)
-        if description.get("kind", "model") not in ("model", DEFENCE_KIND):
-            raise InputError(f"{path} holds a result, not a model. Open it with load_result.")
-        return description, tensors
-    if start.startswith(b"version https://git-lfs") or start.lstrip().startswith(b"<"):
-        raise InputError(f"{path} is a web page or a Git LFS pointer, not the weights. Download the file itself.")
-    return {}, _read_state_dict(path)
+    if not is_safetensors(path):
+        return {}, read_state_dicts(path)
+    description, tensors = read_stored(path)
+    if description.get("kind") == "training":
+        description, tensors = model_within(description["fields"] | tensors)
+    elif description.get("kind", "model") not in ("model", DEFENCE_KIND):
+        raise InputError(f"{path} holds a result, not a model. Open it with load_result.")
+    return description, {"": tensors}
 
 
 def model_within(stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -49,41 +43,18 @@ def model_within(stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Tens
     return stored["model"], weights
 
 
-def _read_state_dict(path: Path) -> dict[str, Tensor]:
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise InputError(
-            f"{path} holds more than tensors, such as a whole pickled model, and opening it could run code. "
-            "Save model.state_dict() instead."
-        ) from error
-    except Exception as error:  # Damaged files fail in many ways inside torch.load.
-        raise InputError(f"{path} is not a PyTorch checkpoint, or it is cut off.") from error
-    if isinstance(content, Mapping):
-        content = next((content[key] for key in _NESTINGS if isinstance(content.get(key), Mapping)), content)
-    if not isinstance(content, Mapping) or not all(
-        isinstance(key, str) and isinstance(each, Tensor) for key, each in content.items()
-    ):
-        raise InputError(f"{path} holds no state dict, at the top or under {', '.join(_NESTINGS)}.")
-    return dict(content)
-
-
 def load_weights(network: nn.Module, weights: dict[str, Tensor]) -> None:
     """Load all of the weights, or refuse."""
     expected = network.state_dict().keys()
     # The weights may have been saved with other wrappers than the network has, at any depth.
-    own_names = {_without_wrappers(key): key for key in expected}
-    renamed = {own_names.get(_without_wrappers(key), _without_wrappers(key)): each for key, each in weights.items()}
+    own_names = {without_wrappers(key): key for key in expected}
+    renamed = {own_names.get(without_wrappers(key), without_wrappers(key)): each for key, each in weights.items()}
     if weights.keys() != expected and len(renamed) == len(weights):
         weights = renamed
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"The weights do not fit the model. {' '.join(str(error).split())[:600]}") from error
-
-
-def _without_wrappers(key: str) -> str:
-    return ".".join(part for part in key.split(".") if part not in WRAPPED_NAMES)
 
 
 def other_class_count(network: nn.Module, weights: dict[str, Tensor]) -> int | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,10 +31,15 @@ from explorer.models.checkpoints import (
 )
 from explorer.models.hugging_face import load_hugging_face, refuse_several_labels
 from explorer.models.own_code import make_own_network, names_code
+from explorer.models.programs import is_program, open_program
+from explorer.models.weight_choice import Choice, choose_weights, stored_normaliser
 
 ModelSource = nn.Module | PathLike
 LIBRARIES = ("timm/", "torchvision/", "hf/")
+STATED_RESIZE = "shorter-side"
+"""The crop mode of `resize=`."""
 _SIDE = Option("size", int, 224, "", low=1, high=8192, choices=())
+_RESIZE = Option("resize", int, None, "", low=1, high=8192, choices=())
 _THRESHOLD = Option("threshold", float, None, "", low=None, high=None, choices=())
 
 
@@ -50,10 +56,13 @@ def load_model(
     source: ModelSource,
     *,
     weights: PathLike | None = None,
+    weights_key: str | None = None,
     mean: float | Sequence[float] | str | None = None,
     std: float | Sequence[float] | str | None = None,
     classes: Sequence[str] | PathLike | None = None,
     size: int | Sequence[int] | str | None = None,
+    resize: int | str | None = None,
+    interpolation: str | None = None,
     output: int | str | None = None,
     threshold: float | str | None = None,
     device: str | torch.device | None = None,
@@ -62,20 +71,29 @@ def load_model(
 
     Args:
         source: A bundled name; "timm/<name>", "torchvision/<name>" or "hf/<owner>/<name>"; the path of a saved
-            model or of a transformers folder; any `nn.Module`; or "file.py:Name", which runs that file.
+            model or of a transformers folder; any `nn.Module`; or code to run: "file.py:Name", or the path of a
+            TorchScript or .pt2 file.
         weights: A saved model, state dict or safetensors file, loaded into a copy of `source`; or a defence
             from `robustify`, to stand in front of it.
+        weights_key: Which weights to take from a file that holds several: "raw", "ema", or their key or prefix.
         mean, std: The normalisation that the network expects, applied inside the classifier.
         classes: The names of the classes, in the order of the outputs, or a text file with one on each line.
         size: The side, or the height and width, to which images are fitted for this model.
+        resize: The shorter side before the centre crop to `size`, as in torchvision's `Resize` and `CenterCrop`.
+        interpolation: "bilinear" or "bicubic". The default is bilinear with `resize`, and else the model's own.
         output: The position or name of the class scores, for a network that returns several things.
         threshold: For a network with one output: class 1 is where the output, as it is returned, is above this.
             The default is 0 for a logit and 0.5 for a probability.
         device: Where methods run. The default is CUDA, else MPS, else the CPU.
     """
     chosen = choose_device(device)
+    if weights is None and weights_key is not None:
+        raise InputError("weights_key chooses among the weights in a file. Give that file as weights=.")
     with global_state_kept(), torch.inference_mode(False):
-        model = _open(source, chosen, pretrained=True) if weights is None else _with_weights(source, chosen, weights)
+        if weights is None:
+            model = _open(source, chosen, pretrained=True)
+        else:
+            model = _with_weights(source, chosen, Path(weights).expanduser(), weights_key)
     if device is not None and model.device != chosen:
         model = model.but(device=chosen)
     if mean is not None:
@@ -84,11 +102,8 @@ def load_model(
         model = model.but(spec=replace(model.spec, std=_per_channel("std", std)))
         if min(model.spec.std) <= 0:
             raise InputError(f"std must be above zero, not {std}.")
-    if size is not None:
-        sides = [_SIDE.read(each) for each in _per_channel("size", size)]
-        if len(sides) > 2:
-            raise InputError(f"size must be a side, or a height and a width, not {size!r}.")
-        model = model.but(spec=replace(model.spec, size=[sides[0], sides[-1]], crop_fraction=1.0))
+    if (spec := _with_geometry(model.spec, size, resize, interpolation)) != model.spec:
+        model = model.but(spec=spec)
     if isinstance(classes, str | os.PathLike):
         classes = _names_in(Path(classes).expanduser())
     if classes is not None:
@@ -101,6 +116,25 @@ def load_model(
     if threshold is not None:
         model = model.but(readout=replace(model.readout, threshold=_THRESHOLD.read(threshold)))
     return model
+
+
+def _with_geometry(spec: InputSpec, size: Any, resize: Any, interpolation: str | None) -> InputSpec:
+    if size is not None:
+        sides = [_SIDE.read(each) for each in _per_channel("size", size)]
+        if len(sides) > 2:
+            raise InputError(f"size must be a side, or a height and a width, not {size!r}.")
+        crop_mode = "center" if spec.crop_mode == STATED_RESIZE else spec.crop_mode
+        spec = replace(spec, size=[sides[0], sides[-1]], crop_fraction=1.0, crop_mode=crop_mode)
+    if resize is not None:
+        shorter = _RESIZE.read(resize)
+        if spec.size is None or shorter < max(spec.size):
+            raise InputError(f"resize={shorter} comes before a centre crop. Give that as size=, of at most {shorter}.")
+        # The size before the crop is rounded down, so aim between two whole numbers.
+        fraction = min(spec.size) / (shorter + 0.5)
+        spec = replace(spec, crop_fraction=fraction, crop_mode=STATED_RESIZE, interpolation="bilinear")
+    if interpolation not in (None, "bilinear", "bicubic"):
+        raise InputError(f"interpolation must be bilinear or bicubic, not {interpolation!r}.")
+    return replace(spec, interpolation=interpolation or spec.interpolation)
 
 
 def _open(source: ModelSource, device: torch.device, *, pretrained: bool, class_count: int | None = None) -> Classifier:
@@ -120,13 +154,17 @@ def _open(source: ModelSource, device: torch.device, *, pretrained: bool, class_
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A model is a name, a path or an nn.Module, not a {type(source).__name__}.")
     if source in bundled_models():
-        return restore(*read_checkpoint(ASSETS / "models" / f"{source}.safetensors"), device).but(name=source)
+        return _open_file(ASSETS / "models" / f"{source}.safetensors", device).but(name=source)
     if source in bundled_defences():
         return _open_file(ASSETS / "defences" / f"{source}.safetensors", device).but(name=source)
-    if Path(source).expanduser().is_file():
-        return _open_file(source, device)
-    if (folder := Path(source).expanduser()).joinpath("config.json").is_file():
-        return load_hugging_face(folder, device, pretrained=pretrained, class_count=class_count)
+    path = Path(source).expanduser()
+    if is_program(path):
+        network, spec = open_program(path, device)
+        return Classifier(network, name=path.name, spec=spec, device=device)
+    if path.is_file():
+        return _open_file(path, device)
+    if (path / "config.json").is_file():
+        return load_hugging_face(path, device, pretrained=pretrained, class_count=class_count)
     if str(source).startswith(LIBRARIES):
         return _open_by_name(str(source), device, pretrained=pretrained, class_count=class_count)
     raise InputError(
@@ -148,7 +186,8 @@ def _open_by_name(name: str, device: torch.device, *, pretrained: bool, class_co
 
 
 def _open_file(path: PathLike, device: torch.device) -> Classifier:
-    description, tensors = read_checkpoint(path)
+    description, state_dicts = read_checkpoint(path)
+    tensors = state_dicts.get("", {})
     if description.get("kind") != DEFENCE_KIND:
         return restore(description, tensors, device)
     stored = description["fields"]
@@ -160,19 +199,39 @@ def _open_file(path: PathLike, device: torch.device) -> Classifier:
     return restore_defence(stored | tensors, black_box)
 
 
-def _with_weights(source: ModelSource, device: torch.device, path: PathLike) -> Classifier:
-    description, tensors = read_checkpoint(path)
+def _with_weights(source: ModelSource, device: torch.device, path: Path, key: str | None) -> Classifier:
+    description: dict[str, Any]
+    if is_program(path):
+        description, state_dicts = {}, {"": dict(open_program(path, device)[0].state_dict())}
+    else:
+        description, state_dicts = read_checkpoint(path)
     if description.get("kind") == DEFENCE_KIND:
-        return restore_defence(description["fields"] | tensors, _open(source, device, pretrained=True))
+        return restore_defence(description["fields"] | state_dicts[""], _open(source, device, pretrained=True))
     model = _open(source, device, pretrained=False)
+    choice = Choice(state_dicts[""]) if description else choose_weights(model.network, state_dicts, key)
     is_named = isinstance(source, str) and source.startswith(LIBRARIES)
-    if is_named and (class_count := other_class_count(model.network, tensors)) is not None:
+    if is_named and (class_count := other_class_count(model.network, choice.weights)) is not None:
         model = _open(source, device, pretrained=False, class_count=class_count)
     network = private_copy(model.network)
     if description:
-        return restore(description, tensors, model.device, network)
-    load_weights(network, tensors)
-    return model.but(network=network, head=None, card={})
+        return restore(description, choice.weights, model.device, network)
+    load_weights(network, choice.weights)
+    normaliser, unused = stored_normaliser(choice.beside)
+    told = list(choice.warnings)
+    if unused:
+        told.append(
+            f"{path.name} also holds {', '.join(unused[:6])}{', ...' * (len(unused) > 6)}, which the model does not "
+            "use. If they normalise its input, give mean= and std=."
+        )
+    for each in told:
+        warnings.warn(each, stacklevel=3)
+    return model.but(
+        network=network,
+        name=f"{model.name} ({choice.title})" if choice.title else model.name,
+        spec=replace(model.spec, **normaliser),  # type: ignore[arg-type]
+        head=None,
+        card={},
+    )
 
 
 def _names_in(path: Path) -> list[str]:
