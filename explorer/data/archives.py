@@ -9,7 +9,6 @@ from pathlib import Path
 
 from explorer.core.errors import InputError
 from explorer.data.limits import check_zip
-from explorer.data.readers import SPLITS, is_clutter
 
 
 @contextmanager
@@ -18,9 +17,6 @@ def unpacked(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _extract(path, folder)
-        inside = [each for each in folder.iterdir() if not is_clutter(each.relative_to(folder))]
-        if len(inside) == 1 and inside[0].is_dir() and inside[0].name not in SPLITS:
-            folder = inside[0]
         try:
             yield folder
         except InputError as error:

@@ -3,12 +3,15 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import torch
 from torch import Tensor
 
 from explorer.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PAIRS_SHOWN = 10
 
@@ -27,6 +30,17 @@ class ImageSet:
     """True where the labels are a model's predictions, carried along by a result."""
     mapping: dict[str, int] = field(default_factory=dict)
     """For labels that were written as text, such as the names of folders: the index that each became."""
+    lone_folder: str = ""
+    """The one folder that held the pictures. It labels them for a model that has a class of that name."""
+    metadata: "pd.DataFrame | None" = None
+    """A row for each image."""
+    source: str = ""
+    """The name of the set, file or folder."""
+    split: str = ""
+    rows: list[int] | None = None
+    """Each image's place in its source, as some may have been left out."""
+    source_count: int | None = None
+    """How many images the source or its split holds, where that is known."""
     origin: str = ""
     warnings: list[str] = field(default_factory=list)
 
@@ -46,6 +60,8 @@ class ImageSet:
             images=self.images[selection if isinstance(selection, slice) else rows],
             labels=None if self.labels is None else self.labels[rows],
             names=[self.names[row] for row in rows.tolist()],
+            metadata=None if self.metadata is None else self.metadata.iloc[rows.numpy()].reset_index(drop=True),
+            rows=None if self.rows is None else [self.rows[row] for row in rows.tolist()],
         )
 
     def content_hash(self) -> str:
@@ -61,6 +77,10 @@ class ImageSet:
     def warned(self, warning: str) -> Self:
         return replace(self, warnings=[*self.warnings, warning])
 
+    def describe_source(self) -> str:
+        """Such as "pets, split valid", for summaries."""
+        return (self.source or "memory") + (f", split {self.split}" if self.split else "")
+
     def describe_mapping(self) -> list[str]:
         """One line, or none if there is no mapping to show."""
         pairs = [
@@ -73,5 +93,6 @@ class ImageSet:
     def __repr__(self) -> str:
         channels, height, width = self.images.shape[1:]
         labelled = "unlabelled" if self.labels is None else "labelled"
-        first = f"ImageSet({len(self):,} {labelled} images, {channels}x{height}x{width})"
+        count = f"{len(self):,}" + (f" of {self.source_count:,}" if (self.source_count or 0) > len(self) else "")
+        first = f"ImageSet({count} {labelled} images, {channels}x{height}x{width}, from {self.describe_source()})"
         return "\n".join([first, *self.describe_mapping(), *(f"Warning: {warning}" for warning in self.warnings)])

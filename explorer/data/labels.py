@@ -26,13 +26,14 @@ def with_labels(images: ImageSet, labels: Any) -> ImageSet:
         values = np.atleast_1d(np.asarray(labels))
     except ValueError as error:
         raise InputError(_NOT_LABELS) from error
-    images = replace(images, labels_predicted=False, mapping={})
+    images = replace(images, labels_predicted=False, mapping={}, lone_folder="")
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.dtype.kind in "USO" and values.ndim == 1:
         names, indices = np.unique(values.astype(str), return_inverse=True)
-        if all(name.isdecimal() and len(name) < 19 for name in names):
-            numbers, mapping = torch.tensor([int(each) for each in values]), {str(each): int(each) for each in names}
+        mapping = {name: number for name in names.tolist() if (number := whole_number(name)) is not None}
+        if len(mapping) == len(names):
+            numbers = torch.tensor(list(mapping.values()))[indices]
             return replace(images, labels=numbers, classes=None, labels_by_name=False, mapping=mapping)
         return replace(images, labels=torch.tensor(indices), classes=names.tolist(), labels_by_name=True)
     if values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
@@ -41,6 +42,12 @@ def with_labels(images: ImageSet, labels: Any) -> ImageSet:
         raise InputError(_NOT_LABELS)
     classes = None if images.labels_by_name else images.classes
     return replace(images, labels=torch.tensor(values.astype(np.int64)), classes=classes, labels_by_name=False)
+
+
+def whole_number(text: str) -> int | None:
+    """Also as 007, or as 3.0, which pandas writes for a column with a gap."""
+    found = re.fullmatch(r"(\d{1,18})(\.0+)?", text)
+    return None if found is None else int(found[1])
 
 
 def _as_array(labels: Any) -> Any:
@@ -63,8 +70,18 @@ def find_class(name: str, classes: Sequence[str]) -> int | None:
     return matches[0] if matches else None
 
 
+def names_class(name: str, classes: Sequence[str]) -> bool:
+    """Whether it is the name or the index of one of the classes."""
+    number = whole_number(name)
+    return (number is not None and number < len(classes)) or find_class(name, classes) is not None
+
+
 def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
     """The set with labels that index the model's outputs."""
+    if images.labels is None and images.lone_folder and names_class(images.lone_folder, model.classes):
+        images = with_labels(images, [images.lone_folder] * len(images))
+    if images.labels is not None and images.classes is None and images.mapping and model.given_classes:
+        return _match_digits(images, model)
     if (
         images.labels is None
         or images.classes is None
@@ -93,6 +110,22 @@ def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
         raise InputError(f"{problem}. Name classes by index, or give load_model the names with classes=.")
     unlabelled = replace(images, labels=None, classes=None)
     return unlabelled.warned(f"{problem}, so the labels are set aside: it was made for other images.")
+
+
+def _match_digits(images: ImageSet, model: Classifier) -> ImageSet:
+    """Labels written as digits are names where the model has such names, and otherwise indices."""
+    assert images.labels is not None
+    named = {whole_number(name): index for index, name in enumerate(model.classes)}
+    if all(named.get(number, number) == number for number in images.mapping.values()):
+        return images
+    if missing := [text for text, number in images.mapping.items() if number not in named]:
+        raise InputError(
+            f"{model.name} names its classes by numbers, and has none named {missing[0]!r}. Label the images by "
+            "those names. If the labels are indices, pass them as integers, or load the model without classes=."
+        )
+    labels = torch.tensor([named[number] for number in images.labels.tolist()])
+    mapping = {text: named[number] for text, number in images.mapping.items()}
+    return replace(images, labels=labels, classes=model.classes, mapping=mapping)
 
 
 def _find_label(images: ImageSet, label: int, classes: Sequence[str]) -> int | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from explorer.core.errors import InputError
+from explorer.models.programs import programs_refused
 
 # Pictures barely compress, so an archive that grows this much is not a set of them.
 _MOST_GROWTH, _ALWAYS_ALLOWED_BYTES = 100, 10**9
@@ -27,10 +28,11 @@ _LIMITS = ContextVar("limits", default=Limits())  # noqa: B039
 
 @contextmanager
 def limited_to(limits: Limits) -> Iterator[None]:
-    """For the readers in this thread."""
+    """For files from strangers, in this thread. A model that is saved with its code is refused as well."""
     token = _LIMITS.set(limits)
     try:
-        yield
+        with programs_refused():
+            yield
     finally:
         _LIMITS.reset(token)
 
@@ -38,6 +40,12 @@ def limited_to(limits: Limits) -> Iterator[None]:
 def check_size(values: int) -> None:
     if values > (limits := _LIMITS.get()).values:
         raise InputError(f"The images unpack to more than {limits.values:,} values. {limits.advice}")
+
+
+def check_cells(path: Path, cells: int) -> None:
+    """A cell of text takes the memory of about ten pixel values."""
+    if cells > (most := _LIMITS.get().values // 10):
+        raise InputError(f"{path} has more than {most:,} cells.")
 
 
 def check_zip(path: Path, archive: ZipFile) -> None:

@@ -1,6 +1,7 @@
 """`load_images`: every kind of image source, as an `ImageSet`."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,22 +13,29 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from explorer.core.assets import ASSETS
-from explorer.core.classifier import InputSpec
+from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
 from explorer.core.options import Option
 from explorer.core.result import ImageResult
-from explorer.data import readers
 from explorer.data.archives import unpacked
+from explorer.data.arrays import opened_numpy, read_array, read_arrays, read_numpy_file
+from explorer.data.folders import read_folder
 from explorer.data.image_set import ImageSet
-from explorer.data.label_table import is_label_table
+from explorer.data.items import read_items
 from explorer.data.labels import match_classes, with_labels
+from explorer.data.metadata import rows_in, with_metadata
+from explorer.data.parquet import read_parquet
 from explorer.data.pixels import fit
 from explorer.data.public_sets import PUBLIC_SETS, read_public_set
+from explorer.data.reading import NONE, Reading
+from explorer.data.suffixes import LABEL_SUFFIXES, PICTURE_SUFFIXES
+from explorer.models.file_kinds import refuse_known_kind
 from explorer.models.load import ModelSource, load_model
 
 BUNDLED_SETS = ("cifar10-sample", "photos", "mnist-sample")
-_LIMIT = Option("limit", int, None, "Read only the first images.", low=1, high=None, choices=())
+_LIMIT = Option("limit", int, None, "Read only so many images.", low=1, high=None, choices=())
+_TABLE_NEEDS_FILES = "A table of labels names files, so it goes with a folder, a zip or a list of pictures."
 # The photographs differ in shape, so without a model they take ImageNet's usual size.
 _PHOTO_SPEC = InputSpec(3, (224, 224))
 
@@ -39,36 +47,46 @@ def load_images(
     model: ModelSource | None = None,
     split: str | None = None,
     limit: int | None = None,
+    metadata: Any = None,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    layout: str | None = None,
 ) -> ImageSet:
     """Images as float NCHW pixels in [0, 1], with their labels and names.
 
     Args:
         source: A bundled set; "cifar10", "cifar100", "mnist", "svhn" or "stl10", which are downloaded; a folder,
-            a zip, a picture, a table of labels beside its pictures, a Parquet or .npz file; a list of files or
-            images, a torch Dataset, a tensor or array; or a result that holds images.
-        labels: Class indices or names, one for each image, or the path of a CSV table with the columns file and
-            label. They replace the source's own.
+            a zip, a picture, a table of labels beside its pictures, a Parquet, .npz or .npy file; a list of files
+            or images, a torch Dataset, a tensor or array, a dictionary of arrays; or a result that holds images.
+        labels: Class indices or names, one for each image, or the path of an .npy file of them; or the path of a
+            CSV or .xlsx table of files and labels. They replace the source's own.
         model: Fit the size, channels and class indices to this model.
-        split: "train" or "test", for a source that has splits. The default is the test split.
-        limit: Read only the first images.
+        split: The name of a split, or "none" if folders that look like splits are classes. The default is the
+            held-out split.
+        limit: Read only so many images: of class folders and tables some of each class, and otherwise the first.
+        metadata: A DataFrame, a dictionary of columns or the path of a table, with a row for each image.
+        image_key, label_key: The key, array or column that holds the images, and the labels ("none" for no labels).
+        layout: The order of an array's axes, such as "NHWC", where neither its shape nor the model shows it.
     """
-    classifier = None if model is None else load_model(model)
-    spec = InputSpec() if classifier is None else classifier.spec
-    limit = _LIMIT.read(limit)
-    table = None
-    if is_label_table(labels):
-        table, labels = Path(labels).expanduser(), None
-    if isinstance(labels, str | int):
-        labels = [labels]
-    if isinstance(source, list | tuple) and labels is not None:
-        # Labels join their images before decoding, so that a damaged file takes its label with it.
-        if len(labels) != len(source):
-            raise InputError(f"There are {len(labels)} labels for {len(source)} images.")
-        source, labels = list(zip(source, labels, strict=True)), None
-    images = _read(source, spec, split, limit) if table is None else _read_listed(source, table, spec, split, limit)
-    if labels is not None:
-        images = with_labels(images, labels if limit is None else list(islice(labels, limit)))
-    return images if classifier is None else match_classes(images, classifier)
+    reading = Reading(split=split, limit=limit, image_key=image_key, label_key=label_key, layout=layout)
+    return _load(source, model, reading, labels, metadata)
+
+
+def load_for_fitting(
+    source: Any,
+    model: ModelSource | None = None,
+    limit: int | None = None,
+    labels: Any = None,
+    metadata: Any = None,
+    **options: Any,
+) -> ImageSet:
+    """Images to learn from. Of a source with a train split that is the one, and never the test split."""
+    return _load(source, model, Reading(learns=True, limit=limit, **options), labels, metadata)
+
+
+def load_for_method(source: Any, model: Classifier) -> ImageSet:
+    """Files are fitted to the model as they are read. Of pixels in memory it only settles the axes."""
+    return _read(source, Reading(takes=_takes(model))) if is_in_memory(source) else load_images(source, model=model)
 
 
 def is_in_memory(source: Any) -> bool:
@@ -76,10 +94,58 @@ def is_in_memory(source: Any) -> bool:
     return isinstance(source, ImageSet | ImageResult | Tensor | np.ndarray)
 
 
-def _read(source: Any, spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
+def _load(source: Any, model: ModelSource | None, reading: Reading, labels: Any, metadata: Any) -> ImageSet:
+    classifier = None if model is None else load_model(model)
+    if classifier is not None:
+        reading = replace(reading, spec=classifier.spec, takes=_takes(classifier), classes=classifier.classes)
+    labels, table = _labels_or_table(labels, reading.limit)
+    if isinstance(source, list | tuple) and labels is not None:
+        # Labels join their files before decoding, so that each page of a file gets its label.
+        if len(labels) != len(source):
+            raise InputError(f"There are {len(labels)} labels for {len(source)} images.")
+        source, labels = list(zip(source, labels, strict=True)), None
+    images = _read(
+        source, replace(reading, limit=_LIMIT.read(reading.limit), table=table, has_labels=labels is not None)
+    )
+    if labels is not None:
+        rows = rows_in(labels, images, "labels")
+        images = with_labels(images, [labels[row] for row in rows] if isinstance(labels, list) else labels[rows])
+    if metadata is not None:
+        images = with_metadata(images, metadata)
+    return images if classifier is None else match_classes(images, classifier)
+
+
+def _takes(model: Classifier) -> InputSpec:
+    """A model that does not state its channels shows them in its first kernel."""
+    kernels = (each.shape[1] for each in model.network.parameters() if each.ndim == 4)
+    return replace(model.spec, channels=model.spec.channels or next(kernels, None))
+
+
+def _labels_or_table(labels: Any, limit: int | None) -> tuple[Any, Path | None]:
+    if isinstance(labels, str | os.PathLike):
+        path = Path(labels).expanduser()
+        if path.suffix.lower() == ".npy":
+            with opened_numpy(path) as array:
+                return np.array(array, ndmin=1), None
+        is_table = path.suffix.lower() in LABEL_SUFFIXES or (path.suffix and os.path.isfile(path))  # noqa: PTH113
+        return (None, path) if is_table or not isinstance(labels, str) else ([labels], None)
+    labels = labels.to_numpy() if hasattr(labels, "to_numpy") else labels
+    if labels is None or (isinstance(labels, Tensor | np.ndarray) and labels.ndim):
+        return labels, None
+    if not np.iterable(labels):
+        return [labels], None
+    return list(labels if hasattr(labels, "__len__") else islice(labels, _LIMIT.read(limit))), None
+
+
+def _read(source: Any, reading: Reading) -> ImageSet:
     if isinstance(source, str | os.PathLike):
-        return _read_path(source, spec, split, limit)
-    if split is not None:
+        return _read_path(source, reading)
+    are_files = isinstance(source, list | tuple) and all(isinstance(each, str | Path) for each in source)
+    if reading.table is not None and not (are_files and source):
+        raise InputError(_TABLE_NEEDS_FILES)
+    if isinstance(source, Mapping):
+        return read_arrays(source, reading, "the dictionary")
+    if reading.split not in (None, NONE):
         raise InputError("split= applies to bundled sets, folders and .npz files only.")
     if isinstance(source, ImageResult):
         if source.images.shape[1] == 0:
@@ -88,81 +154,58 @@ def _read(source: Any, spec: InputSpec, split: str | None, limit: int | None) ->
             images=source.images,
             names=source.names,
             labels=source.labels,
-            classes=source.classes if source.classes[0] != "0" else None,
+            classes=source.classes if source.classes != [str(each) for each in range(len(source.classes))] else None,
             labels_predicted=not source.labelled,
             origin=source.origin,
         )
     if isinstance(source, ImageSet):
         if len(source) == 0:
             raise InputError("There are no images.")
-        source = source[:limit]
-        return replace(source, images=fit(source.images, spec))
+        found = source[: reading.limit]
+        return replace(found, images=fit(found.images, reading.spec), rows=None, source_count=len(source))
     if isinstance(source, Tensor | np.ndarray):
-        return readers.read_array(source, spec, limit)
+        return read_array(source, reading)
     if isinstance(source, Image.Image):
         source = [source]
-    if not isinstance(source, Dataset) and (not hasattr(source, "__iter__") or isinstance(source, bytes | dict)):
+    if not isinstance(source, Dataset) and (not hasattr(source, "__iter__") or isinstance(source, bytes)):
         raise InputError(f"Cannot read images from a {type(source).__name__}.")
     with global_state_kept():
-        images = readers.read_entries(readers.item_entries(source), spec, limit)
-    # A DataLoader or a Subset has its class names further in.
-    while not hasattr(source, "classes") and hasattr(source, "dataset"):
-        source = source.dataset
-    classes = getattr(source, "classes", None)
-    if classes is None or images.labels is None or images.classes is not None:
-        return images
-    # torchvision's ImageFolder numbers its classes by sorting their folders.
-    names = [each if isinstance(each, str) else each[0] for each in classes]
-    if hasattr(source, "find_classes"):
-        return with_labels(images, [names[label] for label in images.labels.tolist()])
-    return replace(images, classes=names)
+        found = read_items(source, reading)
+    return replace(found, source="a list of files") if are_files else found
 
 
-def _read_listed(source: Any, table: Path, spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if path.is_dir() or path.suffix.lower() == ".zip":
-            return _read_path(path, spec, split, limit, table)
-        source = [path]
-    if not isinstance(source, list | tuple) or not all(isinstance(each, str | Path) for each in source):
-        raise InputError("A table of labels names files, so it goes with a folder, a zip or a list of pictures.")
-    return readers.read_listed(list(readers.item_entries(source)), table, spec, limit)
-
-
-def _read_path(
-    source: str | os.PathLike[str], spec: InputSpec, split: str | None, limit: int | None, table: Path | None = None
-) -> ImageSet:
-    if source == "photos" and spec.size is None:
-        spec = replace(_PHOTO_SPEC, channels=spec.channels)
+def _read_path(source: str | os.PathLike[str], reading: Reading) -> ImageSet:
+    if source == "photos" and reading.spec.size is None:
+        reading = replace(reading, spec=replace(_PHOTO_SPEC, channels=reading.spec.channels))
     path = ASSETS / "images" / source if source in BUNDLED_SETS else Path(source).expanduser()
     if str(source) and path.is_dir():
-        return readers.read_folder(path, spec, split, limit, table)
+        return replace(read_folder(path, reading), source=path.resolve().name)
     if isinstance(source, str) and (name := source.lower().replace("-", "")) in PUBLIC_SETS:
-        return read_public_set(name, spec, split, limit)
+        if reading.table is not None:
+            raise InputError(_TABLE_NEEDS_FILES)
+        split = reading.split or ("train" if reading.learns else None)
+        return read_public_set(name, reading.spec, split, reading.limit)
     if not path.is_file():
         known = ", ".join([*BUNDLED_SETS, *PUBLIC_SETS])
         raise InputError(f"{str(source)!r} is not a file, a folder or a known set ({known}).")
-    if path.suffix.lower() == ".zip":
+    return replace(_read_file(path, reading), source=path.name)
+
+
+def _read_file(path: Path, reading: Reading) -> ImageSet:
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
         with unpacked(path) as folder:
-            return readers.read_folder(folder, spec, split, limit, table)
-    if is_label_table(str(path)):
-        return readers.read_folder(path.parent, spec, split, limit, path)
-    if path.suffix.lower() == ".npz":
-        return readers.read_npz(path, spec, split, limit)
-    if split is not None:
-        raise readers.NoSuchSplit(f"{path} is one file and has no splits. Give its folder.")
-    if path.suffix.lower() == ".parquet":
-        return readers.read_parquet([path], spec, limit)
-    return readers.read_entries([readers.Entry(path.name, path)], spec)
-
-
-def load_for_fitting(
-    source: Any, model: ModelSource | None = None, limit: int | None = None, labels: Any = None
-) -> ImageSet:
-    """Images to learn from. Of a source with splits that is the train split, never the test split."""
-    if isinstance(source, str | os.PathLike):
-        try:
-            return load_images(source, labels=labels, model=model, split="train", limit=limit)
-        except readers.NoSuchSplit:
-            pass
-    return load_images(source, labels=labels, model=model, limit=limit)
+            return read_folder(folder, reading, is_zip=True)
+    if suffix in LABEL_SUFFIXES:
+        return read_folder(path.parent, replace(reading, table=reading.table or path))
+    if reading.table is not None and suffix in (".npz", ".npy", ".parquet"):
+        raise InputError(_TABLE_NEEDS_FILES)
+    if suffix in (".npz", ".npy"):
+        return read_numpy_file(path, reading)
+    if reading.split not in (None, NONE):
+        raise InputError(f"{path} is one file and has no splits. Give its folder.")
+    if suffix == ".parquet":
+        return read_parquet([path], reading)
+    if suffix not in PICTURE_SUFFIXES:
+        refuse_known_kind(path, "a file of images that can be read")
+    return read_items([path], reading)

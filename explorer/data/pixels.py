@@ -1,69 +1,40 @@
-"""From arrays and picture files to float NCHW pixels that fit a model."""
+"""From arrays to float NCHW pixels that fit a model."""
 
-import io
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn import functional as F
 
 from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
+from explorer.data.layouts import as_nchw, layout_of
 from explorer.data.limits import check_size
+from explorer.data.reading import Reading
+from explorer.data.suffixes import PICTURE_SUFFIXES as PICTURE_SUFFIXES
+from explorer.models.load import STATED_RESIZE
 
-PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
 LUMA = (0.299, 0.587, 0.114)
-_ROUNDING = 1e-3
+ROUNDING = 1e-3
 _SIZE_WITHOUT_MODEL = (224, 224)
 
 
-def open_picture(source: Path | bytes) -> Image.Image:
-    try:
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=PICTURE_FORMATS) as file:
-            check_size(3 * file.width * file.height)
-            file.load()
-            return file
-    except InputError as error:
-        raise InputError("it has too many pixels") from error
-    except Image.DecompressionBombError as error:
-        raise InputError("it has too many pixels") from error
-    except (OSError, ValueError, SyntaxError) as error:
-        raise InputError("it is damaged, or is not a PNG, JPEG, WebP, BMP, TIFF or GIF picture") from error
-
-
-def from_picture(picture: Image.Image, spec: InputSpec) -> Tensor:
-    """(C, H, W) pixels as a photo viewer shows them, upright and over white, at the model's size."""
-    picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith("I"):
-        picture = Image.fromarray((np.asarray(picture) / 257).round().clip(0, 255).astype(np.uint8))
-    if picture.mode == "F":
-        return fit(from_array(np.asarray(picture)), spec)[0]
-    grey = picture.mode in ("1", "L", "LA")
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    picture = picture.convert("L" if grey else "RGB")
-    if spec.size is not None and (picture.height, picture.width) != tuple(spec.size):
-        # Resizing in Pillow gives the very pixels that timm's own transform would.
-        height, width = _size_before_crop((picture.height, picture.width), spec.size, spec)
-        check_size(3 * height * width)
-        picture = picture.resize((width, height), Image.Resampling[spec.interpolation.upper()])
-    pixels = torch.from_numpy(np.atleast_3d(np.array(picture))).permute(2, 0, 1)
-    return (pixels if spec.size is None else _centre_crop(pixels, spec.size)) / 255
+def arranged(array: Any, reading: Reading, *, is_one: bool = False) -> Any:
+    """A view of the array or tensor with the axes (N, C, H, W)."""
+    layout = reading.layout or layout_of(array.shape, reading.takes, is_one=is_one, is_torch=isinstance(array, Tensor))
+    return as_nchw(array, layout.replace("N", "") if is_one and array.ndim < len(layout) else layout)
 
 
 def from_array(array: Any) -> Tensor:
-    """(N, C, H, W) pixels from floats in [0, 1] or integers to 255; channels first or last; one image or many."""
+    """Pixels in [0, 1], from floats in that range or from unsigned integers of 8 or 16 bits."""
     if not isinstance(array, Tensor):
         if array.dtype.kind not in "buif":
             raise InputError(f"Images must be numbers, not {array.dtype}.")
-        array = torch.from_numpy(np.array(array, dtype=np.uint8 if array.dtype == np.uint8 else None, order="C"))
-    pixels = _channels_first(array.detach().cpu())
+        array = torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
+    pixels = array.detach().cpu()
     if pixels.numel() == 0:
         raise InputError("There are no images.")
     whole_numbers = not pixels.is_floating_point() and pixels.dtype != torch.bool
@@ -71,7 +42,12 @@ def from_array(array: Any) -> Tensor:
     low, high = (float(each) for each in pixels.aminmax())
     if not math.isfinite(low + high):
         raise InputError("The images hold NaN or infinite values.")
-    if low < -_ROUNDING or high > 1 + _ROUNDING:
+    if low < -ROUNDING or high > 1 + ROUNDING:
+        if whole_numbers:
+            raise InputError(
+                f"Whole-number pixels must lie in [0, 255], but these run from {255 * low:.0f} to {255 * high:.0f}. "
+                "Pass them as uint16, or divide them by the value of white."
+            )
         fix = (
             "Divide them by 255, or pass them as uint8."
             if low >= 0 and high > 10
@@ -81,18 +57,11 @@ def from_array(array: Any) -> Tensor:
     return pixels.clamp(0, 1).contiguous()
 
 
-def _channels_first(array: Tensor) -> Tensor:
-    shape = tuple(array.shape)
-    if array.ndim == 2:
-        return array[None, None]
-    if array.ndim == 3:
-        if shape[0] not in (1, 3) and shape[2] not in (1, 3, 4):
-            return array[:, None]
-        array = array[None]
-    if array.ndim != 4:
-        raise InputError(f"Images must have the shape (N, C, H, W) or (N, H, W, C), not {shape}.")
-    channels_last = array.shape[1] not in (1, 3) and array.shape[3] in (1, 3, 4) and array.shape[3] < array.shape[1]
-    return array.permute(0, 3, 1, 2) if channels_last else array
+def is_binary(array: Any) -> bool:
+    """Whether it holds bytes or other whole numbers, of which none is above 1."""
+    if isinstance(array, Tensor):
+        return array.dtype in (torch.uint8, torch.int32, torch.int64) and bool(array.max() <= 1)
+    return isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.dtype != np.uint16 and array.max() <= 1
 
 
 def fit(pixels: Tensor, spec: InputSpec) -> Tensor:
@@ -102,10 +71,10 @@ def fit(pixels: Tensor, spec: InputSpec) -> Tensor:
     if spec.size is None or pixels.shape[2:] == tuple(spec.size):
         return pixels
     mode = "bilinear" if spec.interpolation == "bilinear" else "bicubic"
-    size = _size_before_crop(pixels.shape[2:], spec.size, spec)
+    size = size_before_crop(pixels.shape[2:], spec.size, spec)
     check_size(math.prod((*pixels.shape[:2], *size)))
     resized = F.interpolate(pixels, size, mode=mode, antialias=True)
-    return _centre_crop(resized, spec.size).clamp(0, 1).contiguous()
+    return centre_crop(resized, spec.size).clamp(0, 1).contiguous()
 
 
 def stack(images: Sequence[Tensor], spec: InputSpec) -> Tensor:
@@ -130,9 +99,11 @@ def with_channels(pixels: Tensor, channels: int) -> Tensor:
     raise InputError(f"The images have {pixels.shape[1]} channels, and the model takes {channels}.")
 
 
-def _size_before_crop(size: Sequence[int], wanted: Sequence[int], spec: InputSpec) -> tuple[int, int]:
+def size_before_crop(size: Sequence[int], wanted: Sequence[int], spec: InputSpec) -> tuple[int, int]:
     least_height, least_width = (math.floor(each / spec.crop_fraction) for each in wanted)
     height, width = size
+    if spec.crop_mode == STATED_RESIZE:
+        least_height = least_width = min(least_height, least_width)
     if spec.crop_mode == "squash":
         return least_height, least_width
     if height * least_width <= width * least_height:
@@ -140,6 +111,6 @@ def _size_before_crop(size: Sequence[int], wanted: Sequence[int], spec: InputSpe
     return least_width * height // width, least_width
 
 
-def _centre_crop(pixels: Tensor, size: Sequence[int]) -> Tensor:
+def centre_crop(pixels: Tensor, size: Sequence[int]) -> Tensor:
     top, left = (round((have - want) / 2) for have, want in zip(pixels.shape[-2:], size, strict=True))
     return pixels[..., top : top + size[0], left : left + size[1]]

@@ -16,9 +16,11 @@ import numpy as np
 from explorer.core.assets import cache_folder
 from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
-from explorer.data import readers
+from explorer.data.arrays import read_array
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import with_labels
+from explorer.data.reading import Reading
+from explorer.data.splits import choose_split
 
 
 class PublicSet(NamedTuple):
@@ -26,25 +28,28 @@ class PublicSet(NamedTuple):
     """torchvision's class."""
     megabytes: int
     """About what the test split's download takes, for the progress bar."""
+    layout: str
 
 
 PUBLIC_SETS = {
-    "cifar10": PublicSet("CIFAR10", 170),
-    "cifar100": PublicSet("CIFAR100", 169),
-    "mnist": PublicSet("MNIST", 66),
-    "svhn": PublicSet("SVHN", 64),
-    "stl10": PublicSet("STL10", 2640),
+    "cifar10": PublicSet("CIFAR10", 170, "NHWC"),
+    "cifar100": PublicSet("CIFAR100", 169, "NHWC"),
+    "mnist": PublicSet("MNIST", 66, "NHW"),
+    "svhn": PublicSet("SVHN", 64, "NCHW"),
+    "stl10": PublicSet("STL10", 2640, "NCHW"),
 }
 _DIGITS = [str(each) for each in range(10)]
 _DOWNLOADING = {name: Lock() for name in PUBLIC_SETS}
 
 
 def read_public_set(name: str, spec: InputSpec, split: str | None, limit: int | None) -> ImageSet:
-    dataset = _open(name, readers.choose_split(split, ("test", "train"), name))
+    reading = Reading(spec, split=split, limit=limit, layout=PUBLIC_SETS[name].layout)
+    split = choose_split(("test", "train"), reading, name)
+    dataset = _open(name, split)
     labels = np.asarray(dataset.targets if hasattr(dataset, "targets") else dataset.labels, dtype=np.int64)
-    found = readers.read_array(dataset.data[:limit], spec, None)
+    found = read_array(dataset.data, reading)
     classes = _DIGITS if name in ("mnist", "svhn") else list(dataset.classes)
-    return replace(with_labels(found, labels[:limit]), classes=classes)
+    return replace(with_labels(found, labels[:limit]), classes=classes, source=name, split=split)
 
 
 def download(name: str) -> Generator[float, None, None]:

@@ -2,6 +2,7 @@ import shutil
 import unicodedata
 import zipfile
 
+import pandas as pd
 import pytest
 import torch
 
@@ -32,8 +33,26 @@ def labelled(source, **options):
         "Class Name, Notes, File Name\n Cat ,x,a\ntruck,,café\nship,,C:\\Users\\me\\sub\\c.png\n",
         unicodedata.normalize("NFD", TABLE),
         "image_id,true_label\nsub/c,8\na,3\ncafé,9\n",
+        "file,label\na,3.0\ncafé,9.0\nc,8.0\n",
+        "id,breed\na,cat\ncafé,truck\nc,ship\n",
+        "image_name,age,target\na,1,3\ncafé,2,9\nc,3,8\n",
+        ",Art,Bild\n0,cat,a\n1,truck,café\n2,ship,c\n",
+        TABLE.partition("\n")[2],
     ],
-    ids=["clean", "excel", "capitals", "empty rows", "typed", "macOS", "indices"],
+    ids=[
+        "clean",
+        "excel",
+        "capitals",
+        "empty rows",
+        "typed",
+        "macOS",
+        "indices",
+        "3.0",
+        "breed",
+        "target",
+        "German",
+        "bare",
+    ],
 )
 def test_a_table_as_people_save_it_gives_the_same_labels(folder, text):
     (table := folder.parent / "table.csv").write_bytes(text.encode())
@@ -45,7 +64,7 @@ def test_a_table_as_people_save_it_gives_the_same_labels(folder, text):
     [
         ("My labels,\n" + TABLE, "no title above"),
         ("My labels\n\n" + TABLE, "no title above"),
-        ("a.png,cat\ncafé.png,dog\n", "columns file and label"),
+        ("file,breed,age\na.png,cat,3\n", "file, breed, age.*label_key="),
         (TABLE + "A.PNG,dog\n", "both 'cat' and 'dog'"),
         ("file,label\nx.png,cat\n", "none of the pictures"),
         (TABLE.replace("truck", "lorry"), "no class named 'lorry'"),
@@ -56,6 +75,26 @@ def test_a_table_that_is_unclear_is_refused_with_the_cause(folder, text, message
     (table := folder.parent / "table.csv").write_bytes(text.encode())
     with pytest.raises(ex.InputError, match=message):
         labelled(folder, labels=str(table))
+
+
+def test_a_workbook_reads_as_its_table(folder):
+    table = pd.DataFrame({"Photo": ["a", "café", "c"], "Breed": [3.0, 9, 8], "Age": [1.5, None, 2]})
+    table.to_excel(folder / "Labels.xlsx", index=False, startrow=2, startcol=1)
+    for options in ({}, {"labels": str(folder / "Labels.xlsx")}):
+        assert labelled(folder, label_key="breed", **options) == {"a.png": 3, "café.png": 9, "sub/c.png": 8}
+    assert ex.load_images(folder / "Labels.xlsx", label_key="Breed").metadata.Age.sum() == 3.5
+
+
+@pytest.mark.parametrize(("name", "message"), [("a.xlsx", "not an .xlsx workbook"), ("a.xls", "Save it as CSV")])
+def test_a_workbook_that_cannot_be_read_is_named(folder, name, message):
+    (folder / name).write_text(TABLE, encoding="utf-8")
+    with pytest.raises(ex.InputError, match=message):
+        labelled(folder, labels=str(folder / name))
+
+
+def test_names_that_a_spreadsheet_turned_into_numbers(tmp_path):
+    (write_pictures(tmp_path, "001.png", "002.png") / "labels.csv").write_text("nr,digit\n2.0,1\n1,1\n")
+    assert labelled(tmp_path) == {"001.png": 1, "002.png": 1}
 
 
 def test_a_name_that_fits_two_pictures_is_refused(tmp_path):
