@@ -61,7 +61,9 @@ def read_arrays(arrays: Mapping[str, Any], reading: Reading, source: object) -> 
     labels = arrays[keys[label_key]]
     labels = np.atleast_1d(labels.cpu() if isinstance(labels, Tensor) else labels)
     if len(labels) != found.source_count:
-        raise InputError(f"There are {len(labels)} labels for {found.source_count} images in {where}.")
+        raise InputError(
+            f"There are {len(labels)} labels for {found.source_count} images {tuple(images.shape)} in {where}."
+        )
     return with_labels(found, labels[: reading.limit])
 
 

@@ -94,7 +94,10 @@ def read_listing(listing: Listing, reading: Reading) -> ImageSet:
     if reading.has_labels or all(label is None for label in labels):
         return found
     if None in labels:
-        raise InputError(f"Some images have a label and others, such as {kept[labels.index(None)].name}, have none.")
+        raise InputError(
+            f"Some images have a label and others, such as {kept[labels.index(None)].name}, have none. "
+            "In a folder of class folders, each picture must be inside one."
+        )
     return with_labels(found, labels)
 
 

@@ -37,6 +37,8 @@ def _labelled(files: Sequence[Entry], path: Path, reading: Reading, inside: str)
     others = with_numbers(table.drop(columns=[file_column, label_column, ""], errors="ignore"))
     metadata = others.to_dict("index")
     is_export = EXPORT_MARK in table and file_column == "png"
+    if label_column and table[label_column].isna().all():
+        raise InputError(f"The column {label_column} of {path.name} is empty.")
     found: dict[int, Entry] = {}
     absent = []
     cells = table[[file_column, label_column] if label_column else [file_column]].dropna()
@@ -68,7 +70,7 @@ def _read(path: Path, names: FileNames, reading: Reading) -> tuple["pd.DataFrame
     """The table, with its columns of files and of labels."""
     refusal = f"{path.name} is not a table of labels"
     cells = read_cells(path, refusal)
-    # pandas heads an unnamed column with its number, which may be a picture's name too.
+    # Of two columns, the first line is a row like the others if it names a picture.
     is_headed = cells.shape[1] != 2 or cells.iloc[0].isna().any() or known_keys(cells.iloc[0], FILE_KEYS + LABEL_KEYS)
     if is_headed or not any(map(names.rows, cells.iloc[0])):
         table = with_header(cells, refusal)
@@ -84,7 +86,11 @@ def _read(path: Path, names: FileNames, reading: Reading) -> tuple["pd.DataFrame
         file_column = names.column(unlabelled, ("png", *FILE_KEYS))
     first_line = f"Its first line must name the columns, with no title above it, and reads: {listed(table.columns)}."
     if file_column is None:
-        raise InputError(_none_labelled(path, names) + f" {first_line}" * (not known_keys(table.columns, FILE_KEYS)))
+        raise InputError(
+            _none_labelled(path, names)
+            if known_keys(table.columns, FILE_KEYS)
+            else f"No column of {path.name} names pictures such as {names.names[0]}. {first_line}"
+        )
     others = [each for each in table.columns if each not in (file_column, "")]
     if reading.label_key is not None:
         return (

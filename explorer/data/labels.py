@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,10 @@ def with_labels(images: ImageSet, labels: Any) -> ImageSet:
 
 
 def whole_number(text: str) -> int | None:
-    """Also as 007, or as 3.0, which pandas writes for a column with a gap."""
-    found = re.fullmatch(r"(\d{1,18})(\.0+)?", text)
-    return None if found is None else int(found[1])
+    """Also as 007, as 3.0, which pandas writes for a column with a gap, or as NumPy's 3.0e+00."""
+    if not re.fullmatch(r"\d{1,18}(\.0+)?|\d(\.\d+)?[eE]\+0?\d", text):
+        return None
+    return int(number) if (number := Decimal(text)) % 1 == 0 else None
 
 
 def _as_array(labels: Any) -> Any:
@@ -104,7 +106,9 @@ def match_classes(images: ImageSet, model: Classifier) -> ImageSet:
         labels = torch.tensor([found[label] for label in images.labels.tolist()])
         mapping = {images.classes[label]: index for label, index in found.items() if index is not None}
         return replace(images, labels=labels, classes=model.classes, labels_by_name=False, mapping=mapping)
-    problem = f"{model.name} has no class named {', '.join(map(repr, missing[:5]))}"
+    # Among indices, one cell of text is the cause.
+    shown = [each for each in missing if whole_number(each) is None] or missing
+    problem = f"{model.name} has no class named {', '.join(map(repr, shown[:5]))}"
     if images.labels_by_name:
         check_texts(missing, lambda name: find_class(name, model.classes) is not None)
         raise InputError(f"{problem}. Name classes by index, or give load_model the names with classes=.")

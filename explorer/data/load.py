@@ -32,6 +32,7 @@ from explorer.data.reading import NONE, Reading
 from explorer.data.suffixes import LABEL_SUFFIXES, PICTURE_SUFFIXES
 from explorer.models.file_kinds import refuse_known_kind
 from explorer.models.load import ModelSource, load_model
+from explorer.models.programs import first_kernel_channels
 
 BUNDLED_SETS = ("cifar10-sample", "photos", "mnist-sample")
 _LIMIT = Option("limit", int, None, "Read only so many images.", low=1, high=None, choices=())
@@ -117,8 +118,7 @@ def _load(source: Any, model: ModelSource | None, reading: Reading, labels: Any,
 
 def _takes(model: Classifier) -> InputSpec:
     """A model that does not state its channels shows them in its first kernel."""
-    kernels = (each.shape[1] for each in model.network.parameters() if each.ndim == 4)
-    return replace(model.spec, channels=model.spec.channels or next(kernels, None))
+    return replace(model.spec, channels=model.spec.channels or first_kernel_channels(model.network))
 
 
 def _labels_or_table(labels: Any, limit: int | None) -> tuple[Any, Path | None]:

@@ -39,7 +39,9 @@ def with_metadata(images: ImageSet, metadata: Any) -> ImageSet:
             table = table.reset_index(names=table.index.name or "file", allow_duplicates=True)
     # A page goes by the name of its file, and an array's rows have no names.
     names = FileNames([name.rpartition("#")[0] if _is_page(name) else name for name in images.names])
-    texts = [each for each in table if not pd.api.types.is_numeric_dtype(table[each])]
+    # Under any other heading a column must name every picture, as groups such as "a" may be names of files by chance.
+    texts = [each for each in table if pd.api.types.is_string_dtype(table[each]) and table[each].is_unique]
+    texts = [each for each in texts if sum(len(names.rows(cell)) for cell in table[each]) >= len(images)]
     candidates = table[list(dict.fromkeys([*known_keys(table.columns, FILE_KEYS), *texts]))]
     are_files = not images.names[0].isdecimal() and not candidates.empty
     column = names.column(candidates, FILE_KEYS) if are_files else None

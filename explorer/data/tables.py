@@ -79,13 +79,14 @@ def _read_sheet(path: Path, refusal: str) -> "pd.DataFrame":
 
 
 def with_numbers(table: "pd.DataFrame") -> "pd.DataFrame":
-    """Columns of text as numbers, where all their cells are. A code such as 007 stays text."""
+    """Columns of text as numbers, where all their cells are numbers or missing. A code such as 007 stays text."""
     import pandas as pd
 
     def converted(column: "pd.Series") -> "pd.Series":
         numbers = pd.to_numeric(column, errors="coerce")
         is_code = column.astype(str).str.match(r"0\d|\d{16}").any()
-        return numbers if numbers.count() == column.count() and not is_code else column
+        is_blank = column.isna() | column.astype(str).str.fullmatch(r"#?N/?A|NaN|#\S+[!?]", case=False)
+        return numbers if numbers.notna().any() and (numbers.notna() | is_blank).all() and not is_code else column
 
     return pd.DataFrame({name: converted(table[name]) for name in table}, index=table.index)
 

@@ -236,9 +236,12 @@ def _with_weights(source: ModelSource, device: torch.device, path: Path, key: st
 
 def _names_in(path: Path) -> list[str]:
     try:
-        return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+        names = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
     except (OSError, UnicodeError) as error:
         raise InputError(f"classes must be a list of names, or a UTF-8 file with one on each line: {error}") from error
+    if not names:
+        raise InputError(f"{path} is empty. It must have a class name on each line.")
+    return names
 
 
 def _per_channel(name: str, values: Any) -> list[float]:

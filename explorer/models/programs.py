@@ -44,10 +44,16 @@ def open_program(path: Path, device: torch.device) -> tuple[nn.Module, InputSpec
             return _open_exported(path, device)
         # That TorchScript is deprecated is no news to act on for someone who only has the file.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            return torch.jit.load(path, map_location=device).eval(), InputSpec()
+            network = torch.jit.load(path, map_location=device).eval()
     except Exception as error:  # Missing operators, other versions and damage fail in many ways.
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"{path} is {kind.name}, which torch {torch.__version__} cannot open: {reason}") from error
+    channels = first_kernel_channels(network)
+    return network, InputSpec(channels if channels in (1, 3) else None)
+
+
+def first_kernel_channels(network: nn.Module) -> int | None:
+    return next((each.shape[1] for each in network.parameters() if each.ndim == 4), None)
 
 
 def _open_exported(path: Path, device: torch.device) -> tuple[nn.Module, InputSpec]:

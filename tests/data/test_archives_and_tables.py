@@ -34,6 +34,7 @@ def labelled(source, **options):
         unicodedata.normalize("NFD", TABLE),
         "image_id,true_label\nsub/c,8\na,3\ncafé,9\n",
         "file,label\na,3.0\ncafé,9.0\nc,8.0\n",
+        "file,label\na,3.000e+00\ncafé,9E+00\nc,8\n",
         "id,breed\na,cat\ncafé,truck\nc,ship\n",
         "image_name,age,target\na,1,3\ncafé,2,9\nc,3,8\n",
         ",Art,Bild\n0,cat,a\n1,truck,café\n2,ship,c\n",
@@ -48,6 +49,7 @@ def labelled(source, **options):
         "macOS",
         "indices",
         "3.0",
+        "savetxt",
         "breed",
         "target",
         "German",
@@ -68,8 +70,10 @@ def test_a_table_as_people_save_it_gives_the_same_labels(folder, text):
         (TABLE + "A.PNG,dog\n", "both 'cat' and 'dog'"),
         ("file,label\nx.png,cat\n", "none of the pictures"),
         (TABLE.replace("truck", "lorry"), "no class named 'lorry'"),
+        ("file,label\na,3\ncafé,n/a\nc,8\n", r"no class named 'n/a'\."),
+        ("file,label\na,\nc,\n", "column label of table.csv is empty"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_table_that_is_unclear_is_refused_with_the_cause(folder, text, message):
     (table := folder.parent / "table.csv").write_bytes(text.encode())

@@ -13,7 +13,7 @@ def folder(tmp_path):
 
 
 def test_a_tables_other_columns_follow_their_images(folder):
-    (folder / "labels.csv").write_text("file,label,age,ward\nc,1,30.5,007\na,0,,010\nb,0,41,011\n")
+    (folder / "labels.csv").write_text("file,label,age,ward\nc,1,30.5,007\na,0,n/a,010\nb,0,41,011\n")
     images = ex.load_images(folder, metadata=SITES)
     assert images.metadata.fillna(0).to_dict("list") == {
         "age": [0, 41, 30.5],
@@ -37,6 +37,7 @@ def test_metadata_pairs_by_name_or_else_by_position(folder):
         assert ex.load_images(folder, metadata=metadata).metadata.site.tolist() == ["x", "y", "z"]
         assert ex.load_images(folder, metadata=metadata, limit=2).metadata.site.tolist() == ["x", "z"]
     assert ex.load_images(pixels(3), metadata={"id": [2, 0, 1]}).metadata.id.tolist() == [2, 0, 1]
+    assert ex.load_images(folder, metadata={"group": ["b", "a", "b"]}).metadata.group.tolist() == ["b", "a", "b"]
     assert ex.load_images(folder).metadata is None
 
 
