@@ -1,7 +1,7 @@
 """`load_images`: every kind of image source, as an `ImageSet`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -16,8 +16,9 @@ from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
-from explorer.core.options import Option
+from explorer.core.options import Settings, option
 from explorer.core.result import ImageResult
+from explorer.core.storage import PathLike
 from explorer.data.archives import unpacked
 from explorer.data.arrays import opened_numpy, read_array, read_arrays, read_numpy_file
 from explorer.data.folders import read_folder
@@ -35,14 +36,18 @@ from explorer.models.load import ModelSource, load_model
 from explorer.models.programs import first_kernel_channels
 
 BUNDLED_SETS = ("cifar10-sample", "photos", "mnist-sample")
-_LIMIT = Option("limit", int, None, "Read only so many images.", low=1, high=None, choices=())
+ImageSource = ImageSet | ImageResult | Tensor | np.ndarray | Image.Image | Dataset | PathLike | Iterable[Any]
 _TABLE_NEEDS_FILES = "A table of labels names files, so it goes with a folder, a zip or a list of pictures."
 # The photographs differ in shape, so without a model they take ImageNet's usual size.
 _PHOTO_SPEC = InputSpec(3, (224, 224))
 
 
+class _Limit(Settings):
+    limit: int | None = option(None, "Read only so many images.", low=1)
+
+
 def load_images(
-    source: Any,
+    source: ImageSource,
     *,
     labels: Any = None,
     model: ModelSource | None = None,
@@ -66,7 +71,8 @@ def load_images(
             held-out split.
         limit: Read only so many images: of class folders and tables some of each class, and otherwise the first.
         metadata: A DataFrame, a dictionary of columns or the path of a table, with a row for each image.
-        image_key, label_key: The key, array or column that holds the images, and the labels ("none" for no labels).
+        image_key: The key, array or column that holds the images, or in a table their names.
+        label_key: The one that holds the labels, or "none".
         layout: The order of an array's axes, such as "NHWC", where neither its shape nor the model shows it.
     """
     reading = Reading(split=split, limit=limit, image_key=image_key, label_key=label_key, layout=layout)
@@ -96,6 +102,7 @@ def is_in_memory(source: Any) -> bool:
 
 
 def _load(source: Any, model: ModelSource | None, reading: Reading, labels: Any, metadata: Any) -> ImageSet:
+    reading = replace(reading, limit=_Limit(limit=reading.limit).limit)
     classifier = None if model is None else load_model(model)
     if classifier is not None:
         reading = replace(reading, spec=classifier.spec, takes=_takes(classifier), classes=classifier.classes)
@@ -105,9 +112,7 @@ def _load(source: Any, model: ModelSource | None, reading: Reading, labels: Any,
         if len(labels) != len(source):
             raise InputError(f"There are {len(labels)} labels for {len(source)} images.")
         source, labels = list(zip(source, labels, strict=True)), None
-    images = _read(
-        source, replace(reading, limit=_LIMIT.read(reading.limit), table=table, has_labels=labels is not None)
-    )
+    images = _read(source, replace(reading, table=table, has_labels=labels is not None))
     if labels is not None:
         rows = rows_in(labels, images, "labels")
         images = with_labels(images, [labels[row] for row in rows] if isinstance(labels, list) else labels[rows])
@@ -134,7 +139,7 @@ def _labels_or_table(labels: Any, limit: int | None) -> tuple[Any, Path | None]:
         return labels, None
     if not np.iterable(labels):
         return [labels], None
-    return list(labels if hasattr(labels, "__len__") else islice(labels, _LIMIT.read(limit))), None
+    return list(labels if hasattr(labels, "__len__") else islice(labels, limit)), None
 
 
 def _read(source: Any, reading: Reading) -> ImageSet:
