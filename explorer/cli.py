@@ -12,7 +12,16 @@ from typing import Any
 
 import explorer as ex
 from explorer.core.errors import InputError
-from explorer.core.flags import IMAGE_FLAGS, IMAGES_HELP, MODEL_FLAGS, MODEL_HELP, add_flags, add_launch_flags, take
+from explorer.core.flags import (
+    IMAGE_FLAGS,
+    IMAGES_HELP,
+    MODEL_FLAGS,
+    MODEL_HELP,
+    add_flags,
+    add_launch_flags,
+    flag_of,
+    take,
+)
 from explorer.core.options import TABLE_SUFFIXES, Settings
 from explorer.delivery import Delivery
 from explorer.verbs import COMMON, SHOW, VERBS, Verb
@@ -165,7 +174,7 @@ def _model_to_train(given: dict[str, Any], loading: dict[str, Any]) -> Any:
         given["architecture"] = ex.load_model(given["architecture"], device=given.get("device"), **loading)
         return given["architecture"]
     if loading:
-        raise InputError(f"--{next(iter(loading))} is for an --architecture that is a model already.")
+        raise InputError(f"{flag_of(next(iter(loading)))} is for an --architecture that is a model already.")
     return None
 
 
@@ -200,7 +209,7 @@ def _serve(port: int, show: bool, share: bool, **launch: Any) -> int:
     # --args takes the rest of the line, so it comes last.
     command += ["--args", *["--share"] * share]
     for name, value in launch.items():
-        command += [f"--{name}", *(value if isinstance(value, list) else [value])]
+        command += [flag_of(name), *(value if isinstance(value, list) else [value])]
     # In this process, so that stopping the command stops the server.
     sys.argv = command
     runpy.run_module("panel", run_name="__main__")
