@@ -20,9 +20,9 @@ from benchmarks.autoattack_verdicts import run_autoattack
 from benchmarks.subjects import BUDGETS, load_subject
 from benchmarks.timing import as_a_peer_gets_it, best_batch_size, timed
 from explorer.core.classifier import Classifier
-from explorer.threats.norms import describe_distance, describe_norm
 from explorer.core.storage import write_atomically
 from explorer.data.image_set import ImageSet
+from explorer.threats.norms import describe_distance, describe_norm
 
 CACHE = Path(__file__).with_name("cache")
 

@@ -12,7 +12,7 @@ from explorer.core.errors import InputError
 from explorer.core.progress import Progress, Run, relay, stage
 from explorer.core.rates import Rate
 from explorer.core.result import ImageResult
-from explorer.data.load import ImageSource, is_in_memory, load_for_fitting
+from explorer.data.load import ImageSource, load_for_method
 from explorer.models.load import ModelSource
 from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 
@@ -83,7 +83,7 @@ def _read_chunk(settings: DetectSettings, inputs: Inputs, chunk: Chunk) -> Run[C
 
 
 def open_calibration(inputs: Inputs, source: Any, settings: DetectSettings, limit: int | None = None) -> Inputs:
-    clean = open_inputs(inputs.model, load_for_fitting(source, None if is_in_memory(source) else inputs.model, limit))
+    clean = open_inputs(inputs.model, load_for_method(source, inputs.model, learns=True, limit=limit))
     if clean.images.origin:
         raise InputError(f"The calibration images must be clean, and these come from {clean.images.origin}.")
     if clean.runner.shape != inputs.runner.shape:

@@ -91,9 +91,10 @@ def load_for_fitting(
     return _load(source, model, Reading(learns=True, limit=limit, **options), labels, metadata)
 
 
-def load_for_method(source: Any, model: Classifier) -> ImageSet:
+def load_for_method(source: Any, model: Classifier, *, learns: bool = False, limit: int | None = None) -> ImageSet:
     """Files are fitted to the model as they are read. Of pixels in memory it only settles the axes."""
-    return _read(source, Reading(takes=_takes(model))) if is_in_memory(source) else load_images(source, model=model)
+    reading = Reading(takes=_takes(model), learns=learns, limit=limit)
+    return _load(source, None if is_in_memory(source) else model, reading, None, None)
 
 
 def is_in_memory(source: Any) -> bool:

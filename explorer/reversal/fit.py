@@ -10,7 +10,7 @@ from explorer.core.classifier import Classifier
 from explorer.core.draws import global_draws, image_streams, stream
 from explorer.core.errors import InputError
 from explorer.core.progress import Progress, Run, stage
-from explorer.data.load import ImageSource, is_in_memory, load_for_fitting
+from explorer.data.load import ImageSource, load_for_method
 from explorer.models.contrastive_head import ContrastiveHead
 from explorer.models.load import ModelSource, load_model
 from explorer.reversal.reverse_attack import TEMPERATURE
@@ -28,7 +28,7 @@ def run_fit(
 ) -> Run[Classifier]:
     """The result is the same classifier with a head, ready for `reverse`. The model passed is unchanged."""
     model = load_model(model)
-    found = load_for_fitting(clean_images, None if is_in_memory(clean_images) else model)
+    found = load_for_method(clean_images, model, learns=True)
     images, digits = found.images, settings.digits
     if digits is None:
         digits = images.shape[1] != 3 or list("0123456789") in (model.given_classes, found.classes)

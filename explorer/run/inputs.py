@@ -17,7 +17,7 @@ from explorer.core.progress import Progress, Run, relay
 from explorer.core.runner import Runner
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import match_classes
-from explorer.data.load import ImageSource, is_in_memory, load_images
+from explorer.data.load import ImageSource, load_for_method
 from explorer.models.load import ModelSource, load_model
 from explorer.run import cluster
 from explorer.run.checkpoint import Slot
@@ -165,7 +165,7 @@ def _work_alone(work: ChunkWork, settings: Settings, model: Classifier, piece: A
 def open_inputs(model_source: ModelSource, image_source: ImageSource) -> Inputs:
     """Files are fitted to the model as they are read. Pixels in memory are never changed."""
     model = load_model(model_source)
-    images = load_images(image_source, model=None if is_in_memory(image_source) else model)
+    images = load_for_method(image_source, model)
     shape = images.images.shape[1:]
     runner, identity = model.runner_and_identity(shape)
     images = match_classes(images, model)

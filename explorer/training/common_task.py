@@ -7,7 +7,7 @@ from typing import Any
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
 from explorer.data.labels import find_class, match_classes
-from explorer.data.load import is_in_memory, load_images
+from explorer.data.load import load_for_method
 from explorer.run.inputs import Inputs, open_inputs
 
 
@@ -23,7 +23,7 @@ def open_for_all(
 ) -> tuple[list[Inputs], Inputs | None]:
     """The same pixels for each model and the surrogate, with labels that index that one's own outputs."""
     reader = reader_for(models)
-    images = load_images(source, model=None if is_in_memory(source) else reader)
+    images = load_for_method(source, reader)
     if len({each.runner(images.images.shape[1:]).class_count for each in models}) > 1:
         raise InputError("Models are compared on one task, and these differ in their number of classes.")
     everyone = [*models, *([] if surrogate is None else [surrogate])]

@@ -1,5 +1,7 @@
 """APGD, Square, FAB, FMN, Carlini-Wagner and noise, against a linear model's exact margins."""
 
+from itertools import islice
+
 import pytest
 import torch
 
@@ -14,7 +16,6 @@ from explorer.attacks.pgd import annealed_pgd, pgd
 from explorer.attacks.square import square
 from explorer.attacks.state import AttackState, Batch
 from explorer.threats.norms import ball
-from itertools import islice
 from tests.known import Wrapped, boundary_distance, linear, pixels, small_cnn
 
 NORMS = pytest.mark.parametrize(("norm", "eps"), [("linf", 0.01), ("l2", 0.1)])
@@ -167,5 +168,8 @@ def test_finished_images_leave_the_batch_with_their_values():
     state = AttackState(None, pixels(3), torch.eye(3), Goal(torch.arange(3)), ball("l2", torch.arange(3.0)), 0, True)
     batch, state.fooled[1] = state.unfinished(), True
     (values,) = batch.drop_finished(torch.tensor([10, 11, 12]))
-    assert [each.tolist() for each in (values, batch.rows, batch.goal.labels, batch.threat.eps)] == [[10, 12], *[[0, 2]] * 3]
+    assert [each.tolist() for each in (values, batch.rows, batch.goal.labels, batch.threat.eps)] == [
+        [10, 12],
+        *[[0, 2]] * 3,
+    ]
     assert torch.equal(batch.clean, pixels(3)[[0, 2]])

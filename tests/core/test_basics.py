@@ -7,10 +7,10 @@ from scipy.stats import binomtest
 import explorer as ex
 from explorer.attacks.settings import AttackSettings
 from explorer.core import storage
-from explorer.threats.norms import describe_budget
 from explorer.core.progress import Progress
-from explorer.run.finish import finish
 from explorer.core.rates import Rate
+from explorer.run.finish import finish
+from explorer.threats.norms import describe_budget
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 20), (7, 20), (500, 500)])

@@ -27,6 +27,7 @@ def test_the_model_settles_where_the_bands_are(bands):
     last = images.permute(0, 2, 3, 1).numpy()
     for source in (images, last, list(last)):
         assert torch.equal(ex.load_images(source, model=taking(bands)).images, images)
+    assert torch.equal(ex.attack(taking(bands), last, eps=0).clean, images)
     for source in (images[0], last[0]):
         assert torch.equal(ex.load_images(source, model=taking(bands)).images, images[:1])
 
@@ -36,6 +37,7 @@ def test_a_few_grey_images_are_not_blended_into_one(count):
     digits = pixels(count, (1, 28, 28))
     for model in ("mnist-standard", taking(1)):
         assert torch.equal(ex.load_images(digits[:, 0].numpy(), model=model).images, digits)
+        assert torch.equal(ex.attack(model, digits[:, 0], "fgsm", eps=0).clean, digits)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
-import re
-from pathlib import Path
 import explorer as ex
-from explorer.threats.norms import NORMS, ball
 from explorer.core.draws import image_streams
+from explorer.threats.norms import NORMS, ball
 from tests.known import pixels
 
 

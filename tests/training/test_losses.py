@@ -8,8 +8,8 @@ from torch.nn import functional as F
 import explorer as ex
 from explorer.training.inner_attack import Batch, perturb
 from explorer.training.losses import LOSSES
-from explorer.training.settings import TrainSettings
 from explorer.training.network import TrainingNetwork
+from explorer.training.settings import TrainSettings
 from tests.known import linear, pixels
 
 EPS = 0.01
