@@ -57,7 +57,7 @@ def _write_pictures(model: ModelSource, result: AttackResult, folder: Path) -> R
         raise InputError(f"A PNG file cannot hold {inputs.runner.shape[0]} channels. result.save keeps the floats.")
     eps = result.settings["eps"]
     settings = BudgetSettings(norm=result.settings["norm"], eps=max(eps) if isinstance(eps, list) else eps)
-    threat, files = ball(settings.norm, settings.radius), _file_names(result)
+    threat, files = ball(settings.norm, settings.radius), png_names(result.names)
 
     def work(inputs: Inputs, chunk: Chunk, rows: Tensor) -> Run[Columns]:
         device, part = chunk.images.device, result[rows.cpu()]
@@ -88,8 +88,8 @@ def _write_pictures(model: ModelSource, result: AttackResult, folder: Path) -> R
     return (yield from stage(run, 0, 1))
 
 
-def _file_names(result: AttackResult) -> list[str]:
-    stems = (re.sub(r"[^\w-]+", "_", PurePosixPath(name).stem)[:50] for name in result.names)
+def png_names(names: list[str]) -> list[str]:
+    stems = (re.sub(r"[^\w-]+", "_", PurePosixPath(name).stem)[:50] for name in names)
     return [f"png/{row:05}-{stem}.png" for row, stem in enumerate(stems)]
 
 
@@ -97,7 +97,7 @@ def _write_numbers(result: AttackResult, checked: AttackResult, folder: Path) ->
     arrays: dict[str, Any] = {name: getattr(result, name).numpy() for name in ("images", "clean", "labels", "success")}
     np.savez(folder / "arrays.npz", **arrays)
     table = result.to_frame().assign(
-        png=np.where(checked.success, _file_names(result), ""),
+        png=np.where(checked.success, png_names(result.names), ""),
         png_success=checked.success.numpy(),
         png_prediction=checked.class_names(checked.predictions),
         png_distance=checked.distance.numpy(),

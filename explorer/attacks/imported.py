@@ -4,9 +4,11 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from explorer.attacks import sanity_checks
+from explorer.attacks.export import png_names
 from explorer.attacks.goal import Goal
 from explorer.attacks.judge import judge
 from explorer.attacks.result import AttackResult
@@ -15,6 +17,7 @@ from explorer.core.errors import InputError
 from explorer.core.options import TARGET_RULES
 from explorer.core.progress import Progress, Run
 from explorer.data.image_set import ImageSet
+from explorer.data.label_table import EXPORT_MARK
 from explorer.data.labels import Classes, read_classes
 from explorer.data.load import ImageSource, load_images
 from explorer.data.pixels import with_channels
@@ -39,17 +42,23 @@ def run_import(
     inputs = open_inputs(model, images)
     targets = None if target is None else read_classes("target", target, inputs.model.classes, len(inputs.images))
     # No model=: resizing would destroy the perturbation.
-    given = with_channels(_paired(load_images(adversarial), inputs.images).images, inputs.runner.shape[0])
-    if given.shape != inputs.images.images.shape:
-        sizes = ["x".join(map(str, each.shape[2:])) for each in (given, inputs.images.images)]
+    found, clean = load_images(adversarial), inputs.images
+    exported = _rows_of_export(found, clean)
+    given = with_channels((found if exported else _paired(found, clean)).images, inputs.runner.shape[0])
+    if given.shape[1:] != clean.images.shape[1:]:
+        sizes = ["x".join(map(str, each.shape[2:])) for each in (given, clean.images)]
         raise InputError(
             f"The adversarial images are {sizes[0]} pixels, and the clean ones {sizes[1]} as the model sees them."
         )
+    if exported:
+        given = clean.images.index_copy(0, torch.tensor(exported), given)
 
     def build(given_distance: Tensor, was_within: Tensor, **fields: Any) -> AttackResult:
         origin = f"{settings.name}, {describe_budget(settings.norm, settings.eps)}" + ", projected" * settings.project
         result = AttackResult(origin=origin, **fields)
         result.warnings += sanity_checks.of_result(result, inputs.runner)
+        if exported and (lacking := len(clean) - len(exported)):
+            result.warnings.append(f"{lacking:,} of the images have no exported PNG, and count as unchanged.")
         if settings.project and (excess := sanity_checks.describe_excess(result, given_distance, was_within)):
             result.warnings.append(f"As given, {excess}. They were projected into the budget.")
         return result
@@ -68,6 +77,17 @@ def _judged(
         given[~was_within] = threat.project(chunk.images, given)[~was_within]
     verdict = judge(inputs.runner, threat, chunk, Goal(chunk.labels, targets), given)
     return verdict | {"given_distance": distance, "was_within": was_within}
+
+
+def _rows_of_export(adversarial: ImageSet, clean: ImageSet) -> list[int] | None:
+    """Each file's row among the clean images, if `export` wrote them. It writes its successes only."""
+    if adversarial.metadata is not None and EXPORT_MARK in adversarial.metadata and len(set(clean.names)) == len(clean):
+        # The files of a selection are numbered anew, but its table has the first names.
+        wanted, names = clean.names, [str(each) for each in adversarial.metadata["name"]]
+    else:
+        wanted, names = png_names(clean.names), [f"png/{PurePosixPath(name).name}" for name in adversarial.names]
+    rows = {name: row for row, name in enumerate(wanted)}
+    return [rows[name] for name in names] if set(names) <= rows.keys() else None
 
 
 def _paired(adversarial: ImageSet, clean: ImageSet) -> ImageSet:

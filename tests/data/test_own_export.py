@@ -32,3 +32,18 @@ def test_an_export_is_a_labelled_set(exported):
         assert torch.equal(images.labels, checked.failures.labels)
         assert len(images.warnings) == 1
         assert f"{12 - len(images)} rows" in images.warnings[0]
+
+
+def test_an_export_is_judged_again_as_it_was_written(exported):
+    model, clean, checked, sources = exported
+    for source, table in [*sources, (sources[0][0] / "png", None)]:
+        given = source if table is None else ex.load_images(source, labels=table)
+        again = ex.load_adversarial(model, clean, given, eps=2 / 255)
+        assert torch.equal(again.success, checked.success)
+        assert torch.equal(again.failures.images, checked.failures.images)
+
+
+def test_the_export_of_a_selection_pairs_by_its_table(exported, tmp_path):
+    model, clean, checked, _ = exported
+    ex.export(model, checked.failures.sorted_by("margin"), tmp_path)
+    assert torch.equal(ex.load_adversarial(model, clean, tmp_path, eps=2 / 255).success, checked.success)
