@@ -41,6 +41,7 @@ class LandscapeResult(PerImageResult):
         return [
             f"Loss landscapes of {self.model_name}, n = {len(self)}",
             f"Along {self.origin}, and a random direction",
+            *self._data_line(),
         ]
 
     def _columns(self) -> dict[str, Any]:

@@ -100,7 +100,8 @@ class AttackResult(ImageResult):
         title = f"{self.origin}, against {self.model_name}"
         if self.indices is not None:
             # Rates over a selection would only restate how it was selected.
-            return [title, f"A selection of {len(self):,} images, on {int(self.success.sum()):,} of which it succeeds"]
+            chosen = f"A selection of {len(self):,} images, on {int(self.success.sum()):,} of which it succeeds"
+            return [title, chosen, *self._data_line()]
         lines = [title, f"Clean {self.rate_name}: {Rate.of(~self.already_wrong)}", *self._rates()]
         norm = self.settings["norm"]
         if self.success.any():
@@ -109,7 +110,7 @@ class AttackResult(ImageResult):
                 for each in (self.distance[self.success].median(), self.distance.max())
             )
             lines.append(f"Distance: median {median} over the successes, at most {largest}")
-        return lines
+        return [*lines, *self._data_line()]
 
     def _columns(self) -> dict[str, Any]:
         return {

@@ -49,6 +49,7 @@ class AttributionResult(ImageResult):
         return [
             f"{self.method_name}{where} in {self.model_name}, n = {len(self)}",
             *([f"After {self.origin}"] if self.origin else []),
+            *self._data_line(),
         ]
 
     def _columns(self) -> dict[str, Any]:

@@ -53,6 +53,7 @@ def run_detector_comparison(
     return DetectorComparison(
         settings=settings.as_dict(),
         **inputs.model_fields(),
+        **inputs.images.result_fields(),
         warnings=full.warnings,
         intervention=groups.intervention.name,
         thresholds=torch.tensor([threshold(each, settings.false_alarm) for each in calibrating["scores"].T]),

@@ -91,7 +91,11 @@ class EffectComparison(Result):
             ", ".join(f"{name.lower()} {cell}" for name, cell in zip(header[1:-1], row[1:-1], strict=True))
             for row in rows
         )
-        return [title, *(f"{row[0]}: {line}; {row[-1]}" for row, line in zip(rows, lines, strict=True))]
+        return [
+            title,
+            *(f"{row[0]}: {line}; {row[-1]}" for row, line in zip(rows, lines, strict=True)),
+            *self._data_line(),
+        ]
 
     def _columns(self) -> dict[str, Any]:
         count = len(self.textures)
@@ -120,6 +124,8 @@ def run_effect_comparison(
         settings=settings.as_dict(),
         model_name=clean.model_name,
         model_hash=clean.model_hash,
+        data_source=attack.data_source,
+        data_count=len(attack),
         fast_path=clean.fast_path,
         origins=[each.origin for each in results[1:]],
         intervention=clean.intervention,

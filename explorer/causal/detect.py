@@ -44,6 +44,7 @@ class DetectionResult(ImageResult):
             f"Flagged: {Rate.of(self.flagged)}",
             f"{self.rate_name.capitalize()} of the groups' vote: {Rate.of(self.recovered == self.labels)}",
             *([f"After {self.origin}", UNAWARE_ATTACKER] if self.origin else []),
+            *self._data_line(),
         ]
 
     def _columns(self) -> dict[str, Any]:

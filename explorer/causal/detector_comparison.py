@@ -79,7 +79,7 @@ class DetectorComparison(Result):
                 for each in ATTACKS
             )
             lines.append(f"{name}: false alarms {self.false_alarms(name).brief}; {'; '.join(found)}")
-        return [*lines, *map(self.outcome, ATTACKS)]
+        return [*lines, *map(self.outcome, ATTACKS), *self._data_line()]
 
     def _columns(self) -> dict[str, Any]:
         pairs = [(attack, detector) for attack in ATTACKS for detector in DETECTORS]

@@ -48,6 +48,7 @@ class EffectResult(ImageResult):
             *([f"After {self.origin}"] if self.origin else []),
             f"Means, n = {len(self)}: sparsity {self.sparsity.nanmean():.2f}, total variation "
             f"{self.total_variation.mean():.3f}, scaled {self.scaled_variation.mean():.3f}",
+            *self._data_line(),
         ]
 
     def _columns(self) -> dict[str, Any]:

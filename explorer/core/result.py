@@ -40,6 +40,9 @@ class Result(ABC):
     """Of all that decided the answers, with the code. For training, of the model that it started from."""
     fast_path: str = ""
     """How the model was run: "oneDNN", "fused", or "plain" with the reason."""
+    data_source: str = ""
+    """Where the images came from, with their split."""
+    data_count: int = 0
     warnings: list[str] = field(default_factory=list)
     command: str = ""
     """The command line that made the result, if one did."""
@@ -48,6 +51,10 @@ class Result(ABC):
     @abstractmethod
     def summary(self) -> list[str]:
         """What was run and what it found, as a title and then a few lines."""
+
+    def _data_line(self) -> list[str]:
+        """For the summary. Older files do not know their images' source."""
+        return [f"Images: {self.data_count:,} from {self.data_source}"] if self.data_source else []
 
     @abstractmethod
     def _columns(self) -> dict[str, Any]: ...

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
@@ -80,6 +80,10 @@ class ImageSet:
     def describe_source(self) -> str:
         """Such as "pets, split valid", for summaries."""
         return (self.source or "memory") + (f", split {self.split}" if self.split else "")
+
+    def result_fields(self, count: int | None = None) -> dict[str, Any]:
+        """What a result says of these images, or of the first `count`."""
+        return {"data_source": self.describe_source(), "data_count": len(self) if count is None else count}
 
     def describe_mapping(self) -> list[str]:
         """One line, or none if there is no mapping to show."""

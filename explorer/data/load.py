@@ -162,6 +162,7 @@ def _read(source: Any, reading: Reading) -> ImageSet:
             labels=source.labels,
             classes=source.classes if source.classes != [str(each) for each in range(len(source.classes))] else None,
             labels_predicted=not source.labelled,
+            source=source.data_source or "a result",
             origin=source.origin,
         )
     if isinstance(source, ImageSet):

@@ -29,6 +29,8 @@ class Problem:
     """The identity of the function or the table that gives the rewards, as it was before it gave any."""
     sizes: dict[str, int] | None = None
     details: dict[str, Any] = {}  # noqa: RUF012
+    data_fields: dict[str, Any] = {}  # noqa: RUF012
+    """What the result says of the images, if there are any."""
     warnings: Sequence[str] = ()
     warm_up_fraction = 0.0
 

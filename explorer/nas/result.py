@@ -104,6 +104,7 @@ class SearchResult(Result):
             f"Last reward ({self.reward_name}): {self.history[-1]['reward']:.3g}",
             f"{state}: {', '.join(self.architecture.values())}",
             *([f"The table's entry for each answer: {in_table}"] if in_table else []),
+            *self._data_line(),
         ]
 
     def _columns(self) -> dict[str, Any]:

@@ -112,6 +112,7 @@ class _Search:
         lower, upper, probabilities = torch.from_numpy(np.array(self.tables[:count], dtype=np.float32)).unbind(1)
         return SearchResult(
             settings=self.shown,
+            **problem.data_fields,
             warnings=list(problem.warnings),
             architecture=problem.named(leaders),
             operations=problem.operations,

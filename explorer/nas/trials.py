@@ -30,6 +30,7 @@ class Trials(Problem):
 
     def __init__(self, images: ImageSet, settings: SearchSettings, device: torch.device) -> None:
         self.seed, self.device, self.warnings = settings.seed, device, images.warnings
+        self.data_fields = images.result_fields()
         held_out = min(settings.validation_count, len(images) // 2)
         self.training, self.validation = split_off_validation(images, held_out, stream(self.seed, "search"))
         self.channels, self.class_count = images.images.shape[1], class_count_of(images)

@@ -86,6 +86,7 @@ def run_reversal_comparison(
     return ReversalComparison(
         settings=settings.as_dict(),
         **inputs.model_fields(),
+        **inputs.images.result_fields(),
         warnings=attacks[-1].warnings,
         origin=describe(settings.reversal),
         labelled=attacks[0].labelled,

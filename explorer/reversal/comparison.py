@@ -82,7 +82,7 @@ class ReversalComparison(Result):
             for row, attack in enumerate(self.outcomes())
         ]
         title = f"{self.origin}, for {self.model_name} attacked at {budget}, n = {self.right.shape[2]:,}"
-        return [title, *rows, *self.caveats()]
+        return [title, *rows, *self.caveats(), *self._data_line()]
 
     def _columns(self) -> dict[str, Any]:
         rates, attacks = self.rates(), list(self.outcomes())

@@ -57,6 +57,7 @@ class ReversalResult(ImageResult):
             f"{rate_name} before: {Rate.of(self.given_logits.argmax(1) == self.labels)}",
             f"{rate_name} after: {Rate.of(self.predictions == self.labels)}",
             *([UNAWARE_ATTACKER] if self.given_origin else []),
+            *self._data_line(),
         ]
 
     def _columns(self) -> dict[str, Any]:

@@ -89,6 +89,7 @@ class Inputs:
         return {
             "settings": settings.as_dict(),
             **self.model_fields(),
+            **self.images.result_fields(count),
             "names": self.images.names[:count],
             "classes": self.model.classes,
             "labelled": self.images.labels is not None and not self.images.labels_predicted,

@@ -32,6 +32,7 @@ class PredictionResult(PerImageResult):
             f"Predictions of the smoothed {self.model_name}, σ = {sigma:g} (n = {n:,}, α = {alpha:g})",
             f"{self.rate_name.capitalize()}: {Rate.of(self.predictions == self.labels)}",
             f"Abstentions: {int((self.predictions < 0).sum())}",
+            *self._data_line(),
         ]
 
 

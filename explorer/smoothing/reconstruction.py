@@ -54,7 +54,7 @@ class ReconstructionResult(Result):
             f"PGD-{_ATTACK_STEPS} at L2 ≤ {self.settings['eps']:g} aimed at each system, n = {self.errors.shape[2]}"
         )
         lines = [f"{name}: RMSE {clean} clean, {attacked} attacked" for name, clean, attacked in self.table()[1]]
-        return [title, *lines, "These errors are measured, not certified."]
+        return [title, *lines, *self._data_line(), "These errors are measured, not certified."]
 
     def _columns(self) -> dict[str, Any]:
         return {"system": SYSTEMS, "clean": self.errors[:, 0].mean(1), "attacked": self.errors[:, 1].mean(1)}
@@ -65,7 +65,8 @@ def run_reconstruction(
 ) -> Run[ReconstructionResult]:
     """It trains a reconstructor, defends it, and measures its error under attack before and after."""
     clean = load_for_fitting(images).images.to(choose_device(device))
-    originals = load_images(test_images, limit=settings.test_count).images.to(clean.device)
+    tested = load_images(test_images, limit=settings.test_count)
+    originals = tested.images.to(clean.device)
     pixels, draws = clean[0].numel(), stream(settings.seed, "reconstruction")
     if pixels > _MOST_PIXELS or originals.shape[1:] != clean.shape[1:]:
         raise InputError(f"Both sets must have images of one size, with at most {_MOST_PIXELS:,} values each.")
@@ -96,6 +97,7 @@ def run_reconstruction(
     found = torch.stack(outputs)
     return ReconstructionResult(
         settings=settings.as_dict(),
+        **tested.result_fields(),
         variant=settings.variant,
         queries=box.queries,
         errors=(found - originals).square().flatten(3).mean(3).sqrt().cpu(),

@@ -93,6 +93,7 @@ class CertificationResult(PerImageResult):
             + ("" if self.rule is None else f" No radius can exceed {self.ceiling:.3f} with this n.")
             + ("" if self.mean_radius is None else f" Mean radius: {self.mean_radius:.3f}.")
             + ("" if self.decide_at is None else " Sampling stopped early, so the radii are lower bounds."),
+            *self._data_line(),
         ]
 
     def write_log(self, path: PathLike) -> Path:

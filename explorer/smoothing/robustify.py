@@ -50,6 +50,7 @@ class RobustifyResult(Result):
         return [
             f"{self.variant} for {self.model_name}, at σ = {self.settings['sigma']:g}",
             f"{self.queries:,} queries; last {self.history[-1]['stage']} loss {self.history[-1]['loss']:.3g}",
+            *self._data_line(),
         ]
 
     def _columns(self) -> dict[str, Any]:
@@ -75,7 +76,8 @@ def run_robustify(
     """`certify` can then smooth the denoiser and the classifier together. The images need no labels."""
     model = as_classifier(black_box, device)
     fitted_to = model if is_model(black_box) and not is_in_memory(images) else None
-    pixels = load_for_fitting(images, fitted_to).images.to(model.device)
+    found = load_for_fitting(images, fitted_to)
+    pixels = found.images.to(model.device)
     identity = model.identity()
     task = classification_task(model, pixels.shape[1:], settings.query_budget, has_gradients=is_model(black_box))
     trainer = DefenceTrainer(task, pixels, settings, identity)
@@ -86,6 +88,7 @@ def run_robustify(
         model_name=model.name,
         model_hash=model.weights_hash(),
         model_identity=identity,
+        **found.result_fields(),
         fast_path=model.runner(pixels.shape[1:]).path if is_model(black_box) else "plain: the model is a function",
         history=trainer.history,
         queries=task.box.queries,

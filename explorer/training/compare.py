@@ -53,6 +53,7 @@ def run_comparison(
         )
         return DefenceComparison(
             settings=settings.as_dict(),
+            **first.images.result_fields(),
             labelled=first.images.labels is not None and not first.images.labels_predicted,
             **{name: torch.stack(each) if isinstance(each[0], Tensor) else each for name, each in columns.items()}  # type: ignore[arg-type]
             | {"warnings": warnings, "landscape_label": named["landscape_label"]}

@@ -104,6 +104,7 @@ class DefenceComparison(Result):
             f"{'Accuracy' if self.labelled else 'Agreement'} at {self.budget}, n = {self.image_count:,}, "
             "with 95% intervals" + ("" if self.attack_names else f". Weak PGD is {self.weak_attack}"),
             *lines,
+            *self._data_line(),
         ]
 
     def _columns(self) -> dict[str, Any]:

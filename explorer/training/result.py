@@ -41,7 +41,7 @@ class TrainingResult(Result):
             if name.endswith("accuracy"):
                 rate = Rate(round(value * self.validation_count), self.validation_count)
                 lines.append(f"Validation {name.replace('_', ' ').replace('pgd', 'PGD-10')}: {rate}")
-        return lines
+        return [*lines, *self._data_line()]
 
     def network_weights(self) -> dict[str, Tensor]:
         return {name.removeprefix("network."): each for name, each in self._stored_model()[1].items()}

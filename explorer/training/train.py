@@ -51,6 +51,7 @@ def run_training(
         model=None,
         model_name=model.name,
         model_identity=identity,
+        **images.result_fields(),
         history=[],
         validation_count=len(validation),
         kept_epoch=0,

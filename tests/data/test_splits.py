@@ -111,3 +111,20 @@ def test_a_limit_is_spread_over_class_folders_and_arrays_keep_their_order(tmp_pa
     assert ex.load_images(tmp_path, limit=2).labels.tolist() == [0, 5]
     assert ex.load_images(tmp_path, labels=range(46), limit=3).names == ["0/0.png", "0/1.png", "0/2.png"]
     assert ex.load_images(BYTES, labels=[0, 0, 0, 1, 1], limit=2).labels.tolist() == [0, 0]
+
+
+def test_summaries_name_the_source_split_and_count(tmp_path):
+    pets = with_splits(tmp_path / "pets", "train", "valid")
+    write_pictures(pets, "train/1/f.png", "train/1/g.png")
+    attacked = ex.attack(linear(), pets, eps=0.1)
+    for result in (
+        ex.load_result(attacked.save(tmp_path / "saved")),
+        ex.evaluate(linear(), pets, eps=0.1),
+        ex.certify(linear(), attacked, n=100),
+        ex.predict(linear(), pets, n=100),
+        ex.attributions(linear(), pets),
+        ex.compare_defences({"one": linear()}, pets, eps=0.1, attacks={"FGSM": "fgsm"}),
+    ):
+        assert "Images: 2 from pets, split valid" in result.summary()
+    assert "Images: 5 from pets, split train" in ex.train(pets, method="standard", epochs=1, width=4).summary()
+    assert "Images: 5 from memory" in ex.attack(linear(), BYTES, eps=0).summary()
