@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from explorer.core.errors import InputError
-from explorer.core.options import TABLE_SUFFIXES, figure_format
+from explorer.core.options import figure_format
+from explorer.data.suffixes import LABEL_SUFFIXES
 from explorer.outputs import (
     beside,
     check_distinct,
@@ -82,7 +83,8 @@ class Delivery:
         return [(word, path) for word, path in found + tables if folders or not path.is_dir()]
 
     def _lists_pictures(self, name: str, path: Path) -> bool:
-        return path.suffix.lower() in TABLE_SUFFIXES and name not in ("labels", "result") and not self.verb.reads_tables
+        is_table = path.suffix.lower() in LABEL_SUFFIXES
+        return is_table and name not in ("labels", "metadata", "result") and not self.verb.reads_tables
 
     def write(self, result: Any, *, is_part: bool = False) -> None:
         """A part is marked as one, and replaces nothing."""
