@@ -83,7 +83,9 @@ def _keys_of_split(keys: list[str], reading: Reading, source: object) -> tuple[s
         if not splits or reading.image_key in plain or known_keys(plain, IMAGE_KEYS):
             return "", plain
     split = choose_split(splits, reading, source)
-    return split, splits[split]
+    # Beside a lone split, keys without its word belong to it.
+    is_lone = len(splits) == 1 and not known_keys(plain, IMAGE_KEYS)
+    return split, (plain if is_lone else {}) | splits[split]
 
 
 def read_numpy_file(path: Path, reading: Reading) -> ImageSet:

@@ -80,15 +80,16 @@ def _inner_folder(folder: Path, reading: Reading, *, is_zipped: bool, in_split: 
 
 def _are_splits(folder: Path, splits: list[str], others: list[str], reading: Reading) -> bool:
     """Or classes: "train" is one of CIFAR-100's. Where it could be either, the user is asked."""
-    are_nested = all(any(each.is_dir() for each in _children(folder / name)) for name in splits)
+    are_nested = any(any(each.is_dir() for each in _children(folder / name)) for name in splits)
     if not are_nested and all(find_class(name, reading.classes) is not None for name in splits):
         return False
-    if not others or (len(splits) > 1 and (are_nested or len(splits) > len(others))):
+    if not others or (len(splits) > 1 and (are_nested or reading.table is not None)):
         return True
     if are_for_training(splits) and not are_nested and reading.table is None and len(others) > 1:
         return False
+    likeliest = others[0] if are_for_training(splits) and (folder / others[0]).is_dir() else splits[0]
     raise InputError(
-        f"{folder} holds {listed(splits)} beside {listed(others)}. Which is meant? split={splits[0]!r}, or the name "
+        f"{folder} holds {listed(splits)} beside {listed(others)}. Which is meant? split={likeliest!r}, or the name "
         f"of another folder, reads that one alone, and split={NONE!r} takes every folder for a class. "
         "If it is a stray folder, move it out."
     )

@@ -1,6 +1,7 @@
 """`load_images`: every kind of image source, as an `ImageSet`."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -133,7 +134,7 @@ def _labels_or_table(labels: Any, limit: int | None) -> tuple[Any, Path | None]:
         if path.suffix.lower() == ".npy":
             with opened_numpy(path) as array:
                 return np.array(array, ndmin=1), None
-        is_table = path.suffix.lower() in LABEL_SUFFIXES or (path.suffix and os.path.isfile(path))  # noqa: PTH113
+        is_table = re.fullmatch(r"\.[A-Za-z]{3,7}", path.suffix)
         return (None, path) if is_table or not isinstance(labels, str) else ([labels], None)
     labels = labels.to_numpy() if hasattr(labels, "to_numpy") else labels
     if labels is None or (isinstance(labels, Tensor | np.ndarray) and labels.ndim):

@@ -12,7 +12,7 @@ _KINDS = {
     "validation": "val|valid|validation",
     "dev": "dev|development",
     "eval": "eval|evaluation|holdout|heldout",
-    "train": "train|training",
+    "train": "train|training|trainval",
 }
 _FILLER = "set|data|dataset|images|split"
 

@@ -96,6 +96,11 @@ def test_a_workbook_that_cannot_be_read_is_named(folder, name, message):
         labelled(folder, labels=str(folder / name))
 
 
+def test_a_table_that_is_not_there_is_not_taken_for_a_label(folder):
+    with pytest.raises(ex.InputError, match=r"no file labels\.txt"):
+        labelled(folder, labels="labels.txt")
+
+
 def test_names_that_a_spreadsheet_turned_into_numbers(tmp_path):
     (write_pictures(tmp_path, "001.png", "002.png") / "labels.csv").write_text("nr,digit\n2.0,1\n1,1\n")
     assert labelled(tmp_path) == {"001.png": 1, "002.png": 1}

@@ -105,6 +105,10 @@ def test_the_other_columns_of_parquet_and_of_items_are_metadata(tmp_path):
         assert (images.labels.tolist(), images.metadata.to_dict("list")) == ([3, 1], {"site": ["x", "y"]})
 
 
+def test_labels_without_the_word_of_their_split_are_found():
+    assert ex.load_images({"x_test": BYTES, "labels": LABELS}).labels.tolist() == LABELS
+
+
 def test_npy_files(tmp_path):
     np.save(tmp_path / "x.npy", BYTES)
     np.save(tmp_path / "y.npy", LABELS)

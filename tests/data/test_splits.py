@@ -21,6 +21,7 @@ def with_splits(root, train, held_out):
     [
         *(("train", each) for each in ("valid", "dev", "eval", "val", "holdout")),
         ("Train", "Test"),
+        ("trainval", "test"),
         ("TRAINING", "Validation"),
         ("training_set", "test_set"),
         ("trainset", "TestSet"),
@@ -85,6 +86,11 @@ def test_a_stray_split_among_class_folders_is_asked_about(tmp_path, stray):
             load(tmp_path)
     assert len(ex.load_images(tmp_path, split=stray.partition("/")[0])) == 1
     assert len(ex.load_images(tmp_path, split="none")) == 3
+
+
+def test_a_stray_split_beside_a_class_called_train_is_asked_about(tmp_path):
+    with pytest.raises(ex.InputError, match="Which is meant"):
+        ex.load_images(write_pictures(tmp_path, "car/a.png", "train/b.png", "test/c.png"))
 
 
 @pytest.mark.parametrize("classes", [["bus", "car", "train"], ["bullet train", "test tube"], ["invalid", "valid"]])
