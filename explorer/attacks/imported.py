@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from explorer.attacks import sanity_checks
+from explorer.attacks.attack import read_targets
 from explorer.attacks.export import png_names
 from explorer.attacks.goal import Goal
 from explorer.attacks.judge import judge
@@ -18,7 +19,7 @@ from explorer.core.options import TARGET_RULES
 from explorer.core.progress import Progress, Run
 from explorer.data.image_set import ImageSet
 from explorer.data.label_table import EXPORT_MARK
-from explorer.data.labels import Classes, read_classes
+from explorer.data.labels import Classes
 from explorer.data.load import ImageSource, load_images
 from explorer.data.pixels import with_channels
 from explorer.models.load import ModelSource
@@ -34,13 +35,13 @@ def run_import(
     *,
     target: Classes | None = None,
 ) -> Run[AttackResult]:
-    """They are judged against their clean images and the budget, as if `attack` had made them."""
+    """The images are judged against their clean images and the budget, as if `attack` had made them."""
     if settings.eps is None:
         raise InputError("Give eps, the budget that the images are meant to keep.")
     if isinstance(target, str) and target in TARGET_RULES:
         raise InputError("target must give the classes themselves: another program's draws cannot be repeated.")
     inputs = open_inputs(model, images)
-    targets = None if target is None else read_classes("target", target, inputs.model.classes, len(inputs.images))
+    targets = read_targets(target, inputs)
     # No model=: resizing would destroy the perturbation.
     found, clean = load_images(adversarial), inputs.images
     exported = _rows_of_export(found, clean)
