@@ -51,6 +51,7 @@ def run_comparison(
         named = next((rows[place] for place in range(count) if classifiers[place].given_classes), rows[0])
         return DefenceComparison(
             settings=settings.as_dict(),
+            **first.images.result_fields(),
             labelled=first.images.labels is not None and not first.images.labels_predicted,
             **{name: torch.stack(each) if isinstance(each[0], Tensor) else each for name, each in columns.items()}  # type: ignore[arg-type]
             | {"warnings": warnings, "landscape_label": named["landscape_label"]}

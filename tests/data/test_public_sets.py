@@ -103,7 +103,7 @@ def svhn(kind, publish, patch):
 )
 def test_a_set_is_downloaded_once_and_read_right(name, layout, publish, monkeypatch, tmp_path):
     expected = layout(getattr(datasets, PUBLIC_SETS[name].kind), publish, monkeypatch.setattr)
-    assert all(0 <= share < 1 for share in download(name))
+    assert all(0 <= each.fraction < 1 for each in download(name))
     for served in (each for each in tmp_path.iterdir() if each.is_file()):
         served.unlink()
     _dataset.cache_clear()
