@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 import explorer
-from explorer.app import catalog, checkpoints, uploads
+from explorer.app import catalog, uploads
 from explorer.app.call import Call, Expression, Given, Part, Upload, expressions_in
 from explorer.calls import start
 from explorer.causal.effects import run_refinement
 from explorer.causal.result import EffectResult
 from explorer.core.progress import Progress, Run, stage
+from explorer.run import unfinished
 from explorer.verbs import VERBS
 
 Values = dict[Expression, Any]
@@ -62,7 +63,7 @@ def _one(call: Expression, known: Values, *, resumes: bool) -> Run[Any]:
         usual = partial(start, function) if function in VERBS else getattr(explorer, function)
         function = _THE_PAGES_WAY.get(function, usual)
     is_kept = resumes and call.function in VERBS and "checkpoint" in VERBS[str(call.function)].execution
-    with checkpoints.file_for(call) if is_kept else nullcontext() as path:
+    with unfinished.file_for(call.key) if is_kept else nullcontext() as path:
         made = function(*arguments, **options, **({"checkpoint": path} if path else {}))
         return (yield from made) if inspect.isgenerator(made) else made
 

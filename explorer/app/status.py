@@ -68,9 +68,8 @@ class Status:
         if task.phase is Phase.FAILED:
             return cards.paragraph(in_the_pages_words(task.error), "error")
         if task.phase is Phase.STOPPED:
-            is_kept = (
-                (self.is_on_show or not self._dimmed) and task.answer is not None and task.answer.call == task.call
-            )
+            is_kept = task.answer is not None and task.answer.call == task.call
+            is_kept &= self.is_on_show or not self._dimmed
             return cards.paragraph("Cancelled." + " What was finished is shown." * is_kept, "warning")
         if not (task.is_running and task.is_slow) or task.call is None:
             return ""

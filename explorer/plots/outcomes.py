@@ -56,6 +56,7 @@ def side_by_side(attack: AttackResult, reversal: ReversalResult | None, in_its_p
     following = _without_reversal(in_its_place) if reversal is None else reversal_tiles(reversal, 0)[1:]
     return (
         cards.tile_row([*attack_tiles(attack, 0), *following])
+        + cards.paragraph(f"{attack.model_name}, on image {attack.names[0]}.", "muted")
         + cards.paragraph(f"{attack.origin}: {of_attack(attack)}")
         + ("" if reversal is None else cards.paragraph(f"{reversal.origin}: {of_reversal(reversal)}"))
         + ("" if reversal is None else cards.paragraph(_UNAWARE, "muted"))

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer.app import checkpoints
-from explorer.app.call import Call, Upload
+from explorer.app.call import Upload
+from explorer.run import unfinished
 from explorer.run.checkpoint import RESUMED
 from tests.driving import Driver
 from tests.known import linear, pixels
@@ -123,7 +123,7 @@ def test_a_cancelled_curve_is_marked_everywhere_and_no_curve_replaces_another(tm
 def test_a_cancelled_run_goes_on_from_its_checkpoint(cache):
     page = Driver(linear(), pixels(4), page="Defend", section="Train", method="standard", epochs="2000")
     page.upload("Upload a set", a_set()).press("Start training").until("of 2000 epochs").press("Cancel")
-    assert "Stopped early: on mine.npz" in page.text
+    assert "Stopped early: training on mine.npz" in page.text
     page.press("Run again").until("Training: ")
     assert RESUMED in page.screen.section.training.task.value.warnings
     page.press("Cancel")
@@ -131,11 +131,11 @@ def test_a_cancelled_run_goes_on_from_its_checkpoint(cache):
 
 def test_old_checkpoints_are_deleted(cache):
     (folder := cache / "unfinished").mkdir()
-    for place in range(2 * checkpoints.MOST_KEPT):
+    for place in range(2 * unfinished.MOST_KEPT):
         (folder / str(place)).touch()
     (ancient := folder / "ancient").mkdir()
     os.utime(ancient, (0, 0))
-    with checkpoints.file_for(Call("train")) as path, checkpoints.file_for(Call("train")) as same_again:
+    with unfinished.file_for("a run") as path, unfinished.file_for("a run") as same_again:
         path.touch()
-        assert len(list(folder.iterdir())) == checkpoints.MOST_KEPT
+        assert len(list(folder.iterdir())) == unfinished.MOST_KEPT
     assert (same_again, path.exists(), ancient.exists()) == (None, False, False)

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import holoviews as hv
-
 from explorer.app import catalog
 from explorer.app.call import Answer, Call, Upload
 from explorer.app.certify.controls import SmoothingControls
@@ -63,13 +61,15 @@ class CurvesSection(Section):
         self.certifying.task.offer(self.smoothing.call("certify", self.workspace.images, decide_at=decided))
         known = self.recorded | self.workspace.curves
         self.curves = {_marked(name, known[name]): known[name] for name in self.shown.read(known.keys())}
-        self.plot.draw(_figure, self.curves)
-        self.table.draw(_table, self.curves)
+        self.results, names = [each.value for each in self.curves.values()], list(self.curves)
+        self.plot.draw(certificates.certified_curves, self.results, names=names, height=280)
+        self.table.draw(certificates.certificate_table, self.results, _RADII, names)
         self.notes.draw(_notes, self.curves)
         return [replace(each, call=each.call.called("curve")) for each in self.curves.values()]
 
     def figures(self) -> list[Captioned]:
-        return [Captioned("Certified accuracy in L2", _figure(self.curves, legend=True))] if self.curves else []
+        figure = certificates.certified_curves(self.results, names=list(self.curves), legend=True)
+        return [Captioned("Certified accuracy in L2", figure)] if self.curves else []
 
 
 def _add(workspace: Workspace, key: str, answer: Answer) -> None:
@@ -92,15 +92,6 @@ def _live_name(call: Call) -> str:
 
 def _marked(name: str, curve: Answer) -> str:
     return f"{name} ({curve.mark.lower()})" if curve.mark else name
-
-
-def _figure(curves: dict[str, Answer], *, legend: bool = False) -> hv.Overlay:
-    results = [each.value for each in curves.values()]
-    return certificates.certified_curves(results, names=list(curves), legend=legend, height=280)
-
-
-def _table(curves: dict[str, Answer]) -> str:
-    return certificates.certificate_table([each.value for each in curves.values()], _RADII, list(curves))
 
 
 def _notes(curves: dict[str, Answer]) -> str:

@@ -15,6 +15,7 @@ from explorer.app.scheduler import Lane
 from explorer.app.search.networks import search_runs
 from explorer.app.share import as_download, send_when_made
 from explorer.app.shelf import YOUR_IMAGES
+from explorer.app.task import STOPPED_EARLY, UNFINISHED
 from explorer.app.widgets import button, choices, column, html_pane, row, upload_button
 from explorer.app.workspace import Workspace
 from explorer.core.classifier import Classifier
@@ -73,7 +74,8 @@ class TrainSection(Section):
 
     def _save(self) -> None:
         if (model := self.answers[0].value) is not None:
-            name = re.sub(r"[^\w.]+", "-", f"{model.name} {self.answers[0].mark.lower()}").strip("-.") + ".safetensors"
+            is_part = STOPPED_EARLY in self.answers[0].mark or UNFINISHED in self.answers[0].mark
+            name = re.sub(r"[^\w.]+", "-", model.name + " unfinished" * is_part).strip("-.") + ".safetensors"
             send_when_made(self.workspace, name, lambda: as_download(name, _saved_bytes(model)))
 
     def draw(self) -> list[Answer]:
@@ -108,7 +110,7 @@ class TrainSection(Section):
         data, method, norm = self.images.read(sets.keys()), self.method.read(), state["norm"]
         options = {"method": method, "epochs": self.epochs.number()} | self._options(method, norm)
         architecture, search, obstacle = self.architecture.read(), self.search.read(), ""
-        self.search.widget.visible, about = architecture == _SEARCHED, f"on {data}"
+        self.search.widget.visible, about = architecture == _SEARCHED, f"training on {data}"
         if architecture == _SIDEBAR_MODEL:
             architecture = shelf.model(state["model"], state["device"]).called("start")
         elif architecture == _SEARCHED:

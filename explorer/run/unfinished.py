@@ -1,4 +1,4 @@
-"""Where the page's unfinished runs lie, so that the same call goes on after Cancel or after the server was killed."""
+"""Checkpoints in the user's cache, for callers such as the dashboard that name a run and not a file."""
 
 import hashlib
 import shutil
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from explorer.app.call import Expression
 from explorer.core.assets import cache_folder
 
 MOST_KEPT, DAYS_KEPT = 40, 7
@@ -15,9 +14,9 @@ _IN_USE: set[Path] = set()
 
 
 @contextmanager
-def file_for(call: Expression) -> Iterator[Path | None]:
-    """It is deleted once the run has finished. None while another visitor is making the very same call."""
-    path = cache_folder() / "unfinished" / hashlib.sha256(call.key.encode()).hexdigest()[:32]
+def file_for(key: str) -> Iterator[Path | None]:
+    """It is deleted once the run has finished. None while another run with the same key is using it."""
+    path = cache_folder() / "unfinished" / hashlib.sha256(key.encode()).hexdigest()[:32]
     if path in _IN_USE:
         yield None
         return
