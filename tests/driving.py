@@ -40,6 +40,14 @@ class Driver:
             self.workspace.tasks.catch_up()
         return self
 
+    def one_piece_of_news(self):
+        """Takes in what the jobs have reported a step at a time, however far they have really got."""
+        while not (news := self.workspace.tasks._news):
+            assert self.workspace.tasks.are_running
+            time.sleep(0.01)
+        news.popleft()()
+        self.workspace.redraw()
+
     @property
     def parts(self):
         return [*_visible(self.screen.main), *_visible(self.screen.sidebar)]

@@ -83,14 +83,10 @@ def test_a_search_can_be_replayed_while_it_runs_and_training_takes_what_it_found
     )
     monkeypatch.setattr("explorer.app.task._REPORT_SECONDS", 0)
     page = Driver(linear(), pixels(4), page="Search", rounds="1").press("Search on MNIST")
-    task, seen = page.screen.section.running.task, []
-    # Takes in the news a step at a time, however far the search has really got.
-    while len(seen) < 10:
-        if page.workspace.tasks._news:
-            page.workspace.tasks._news.popleft()()
-            page.workspace.redraw()
-        if task.answer is not None and len(task.answer.value.history) > 1:
-            seen.append(page.set("Evaluation", 1).text if not seen else page.text)
+    task = page.screen.section.running.task
+    while task.answer is None or len(task.value.history) < 2:
+        page.one_piece_of_news()
+    page.set("Evaluation", 1)
     page.go("Defend", "Train").set("Architecture", "the Search page's").set("Method", "standard").set("Epochs", "1")
     assert "still running" in page.upload("Upload a set", a_set()).press("Start training").text
     trained = page.wait().press("Start training").wait().shown("model")
@@ -139,3 +135,18 @@ def test_old_checkpoints_are_deleted(cache):
         path.touch()
         assert len(list(folder.iterdir())) == unfinished.MOST_KEPT
     assert (same_again, path.exists(), ancient.exists()) == (None, False, False)
+
+
+def test_an_evaluation_is_called_stopped_only_once_it_is(monkeypatch):
+    monkeypatch.setattr("explorer.app.task._REPORT_SECONDS", 0)
+    page = Driver(linear(), pixels(1200), count="1000000000").go("Failures")
+    while page.workspace.evaluating.answer is None:
+        page.one_piece_of_news()
+    assert "Still running, after " in page.text
+    assert "Stopped" not in page.text
+    page.workspace.evaluating.cancel()
+    page.workspace.redraw()
+    assert "Stopped early, after " in page.wait().text
+    assert page.screen.section.figures()[0].caption.startswith("Stopped early")
+    save = next(each for each in page.press("Export").wait().labels if each.endswith("PNGs"))
+    assert page.press(save).saved()[0] == "adversarial-stopped-early.zip"
