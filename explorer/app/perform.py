@@ -65,7 +65,10 @@ def _one(call: Expression, known: Values, *, resumes: bool) -> Run[Any]:
     is_kept = resumes and call.function in VERBS and "checkpoint" in VERBS[str(call.function)].execution
     with unfinished.file_for(call.key) if is_kept else nullcontext() as path:
         made = function(*arguments, **options, **({"checkpoint": path} if path else {}))
-        return (yield from made) if inspect.isgenerator(made) else made
+        if not inspect.isgenerator(made):
+            return made
+        # Only a public function promises that its finished part is a result.
+        return (yield from made if isinstance(call.function, str) else stage(made, 0, 1))
 
 
 def _filled(value: Any, known: Values) -> Any:

@@ -24,8 +24,9 @@ class Status:
         self.is_on_show = True
         """False where the page shows something else in the place of this task's result, such as a recorded run."""
         self._text = html_pane(align="center")
-        self._button = button("Cancel", self._clicked, outlined=True)
-        self.line = pn.Row(self._text, self._button, sizing_mode="stretch_width", visible=False)
+        self._cancel = button("Cancel", self._cancel_clicked, outlined=True)
+        self._again = button("Run again", self.start, outlined=True)
+        self.line = pn.Row(self._text, self._cancel, self._again, sizing_mode="stretch_width", visible=False)
         self._dimmed: list[pn.Column] = []
         self._starters: list[pmui.Button] = []
 
@@ -41,13 +42,9 @@ class Status:
         self.task.start()
         self._redraw()
 
-    def _clicked(self) -> None:
-        # By its label: a job that ends just before a click on Cancel must not start again.
-        if self._button.label == "Cancel":
-            self.task.cancel()
-            self._redraw()
-        else:
-            self.start()
+    def _cancel_clicked(self) -> None:
+        self.task.cancel()
+        self._redraw()
 
     def draw(self) -> None:
         task = self.task
@@ -55,8 +52,8 @@ class Status:
         text = self._phase() + (self._caption() if self.is_on_show and not task.is_automatic else "")
         has_ended_short = task.phase in (Phase.STOPPED, Phase.FAILED) or (is_stale and not task.is_automatic)
         self._text.object = text
-        self._button.label = "Cancel" if task.is_running or not has_ended_short else "Run again"
-        self._button.visible = task.is_running or (has_ended_short and task.wanted is not None)
+        self._cancel.visible = task.is_running
+        self._again.visible = has_ended_short and not task.is_running and task.wanted is not None
         self.line.visible = bool(text)
         for each in self._dimmed:
             each.css_classes = [STALE] if is_stale else []

@@ -54,8 +54,8 @@ def html_report(title: str, content: Group) -> str:
 
 
 def as_bokeh(figure: Any) -> Any:
-    # In a document of its own: by default HoloViews would change the theme of whichever page is being served.
-    model = hv.renderer("bokeh").get_plot(figure, doc=Document()).state
+    # Only in server mode does HoloViews take this document. Otherwise it takes that of whichever page is being served.
+    model = hv.renderer("bokeh").instance(mode="server").get_plot(figure, doc=Document()).state
     for plot in model.select({"type": Plot, "sizing_mode": "fixed"}):
         # Those are sized by their frames, and Bokeh would warn that they lack a width.
         plot.sizing_mode = None

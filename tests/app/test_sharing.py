@@ -98,7 +98,9 @@ def test_the_failures_are_exported_as_often_as_asked(model):
 
 
 @pytest.mark.parametrize("place", PLACES, ids=lambda place: " ".join(place.values()))
-def test_every_section_has_a_link_python_that_runs_a_report_and_figures(model, place):
+def test_every_section_has_a_link_python_that_runs_a_report_and_figures(model, place, monkeypatch):
+    # So that every finished part is drawn too, as on a slow machine.
+    monkeypatch.setattr("explorer.app.task._REPORT_SECONDS", 0)
     page = Driver(model, pixels(4), **place, draws="200")
     assert place.items() <= page.query.items()
     assert Driver(model, pixels(4), **page.query).text == page.text

@@ -2,10 +2,14 @@ import holoviews as hv
 import numpy as np
 import pytest
 import torch
+from bokeh.document import Document
+from bokeh.io.doc import patch_curdoc
 from bokeh.models import Title
+from bokeh.themes import built_in_themes
 
 import explorer as ex
 from explorer.plots import bandit, cards, failures
+from explorer.plots.report import as_bokeh
 from explorer.plots.tiles import attack_tiles
 from tests.known import linear, pixels
 
@@ -66,3 +70,11 @@ def test_the_reward_axis_holds_the_rewards():
     result = ex.load_result("recorded/search-cifar10")
     low, high = bandit.reward_curves(result).opts.get().kwargs["ylim"]
     assert all(low < each["reward"] < high for each in result.history)
+
+
+def test_a_figure_file_leaves_the_page_that_is_being_served_alone():
+    served = Document()
+    theme = served.theme = built_in_themes["dark_minimal"]
+    with patch_curdoc(served):
+        as_bokeh(ex.load_result("recorded/search-mnist").plot())
+    assert served.theme is theme
