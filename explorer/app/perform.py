@@ -1,7 +1,6 @@
 """Working out a call, a step at a time. The page's rules for loading and its checkpoints are applied here."""
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -65,7 +64,7 @@ def _one(call: Expression, known: Values, *, resumes: bool) -> Run[Any]:
     is_kept = resumes and call.function in VERBS and "checkpoint" in VERBS[str(call.function)].execution
     with unfinished.file_for(call.key) if is_kept else nullcontext() as path:
         made = function(*arguments, **options, **({"checkpoint": path} if path else {}))
-        if not inspect.isgenerator(made):
+        if not isinstance(made, Generator):
             return made
         # Only a public function promises that its finished part is a result.
         return (yield from made if isinstance(call.function, str) else stage(made, 0, 1))
