@@ -10,6 +10,10 @@ import pytest
 import torch
 
 import explorer as ex
+from explorer.attacks.goal import Goal
+from explorer.attacks.pgd import pgd
+from explorer.attacks.state import AttackState
+from explorer.threats.linf import Linf
 from tests.known import boundary_distance, linear, pixels
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +41,40 @@ def test_another_librarys_attack_takes_two_lines(library):
     assert (result.origin, result.warnings) == (f"{library}_pgd, L∞ ≤ 0.01, untargeted", [])
 
 
+def batch_of(model, images, eps):
+    runner, logits = ex.load_model(model).runner(images.shape[1:]), model(images).detach()
+    return AttackState(runner, images, logits, Goal(logits.argmax(1)), Linf(eps), 0, stop_early=True).unfinished()
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_look_ahead_outside_the_budget_never_displaces_an_allowed_point(in_place):
+    batch = batch_of(linear(), pixels(40), 0.01)
+    gradient, _ = batch.gradient(batch.clean)
+    x = batch.project(batch.threat.step(batch.clean, gradient, 0.01))
+    batch.query(x)
+    allowed, leap = x.clone(), 0.2 * gradient.sign()
+    _, seen = batch.gradient(x.sub_(leap) if in_place else x - leap)
+    assert seen.fools.all()
+    batch.answer_with(allowed - leap)
+    assert torch.equal(batch.best, allowed)
+    assert torch.equal(batch.state.fooled, boundary_distance(linear(), pixels(40), "linf") < 0.01)
+
+
+def test_a_point_outside_the_pixel_range_is_no_candidate():
+    batch = batch_of(linear(), pixels(), 1.0)
+    gradient, _ = batch.gradient(batch.clean)
+    assert batch.query(batch.threat.step(batch.clean, gradient, 0.9)).fools.all()
+    assert torch.equal(batch.best, pixels())
+    assert not batch.state.fooled.any()
+
+
+def test_projected_points_are_not_measured_again(monkeypatch):
+    batch = batch_of(linear(), pixels(40), 0.01)
+    monkeypatch.setattr(Linf, "contains", None)
+    assert len(list(pgd(batch, 5, 0.005))) == 5
+    assert 0 < len(batch) < 40
+
+
 CHECK = """
 import pytest, torch, explorer as ex
 from explorer.cli import main
@@ -50,7 +88,9 @@ for norm, dual, eps in (("linf", 1, 0.01), ("l4", 4 / 3, 0.03)):
     for method in ("mifgsm", "fgsm", "apgd", "fmn", "fab"):
         result = ex.attack(model, images, method, norm=norm, eps=eps, stop_early=method == "mifgsm")
         assert torch.equal(result.success, within_reach), (norm, method)
-    assert torch.equal(ex.evaluate(model, images, norm=norm, eps=eps).success, within_reach)
+    report = ex.evaluate(model, images, norm=norm, eps=eps)
+    assert torch.equal(report.success, within_reach)
+    assert any("checked only for L\\u221e and L2. In L4" in each for each in report.warnings) == (norm == "l4")
 assert torch.allclose(result.distance, (result.images - images).flatten(1).norm(4, dim=1))
 with pytest.raises(ex.InputError, match="linf and l2 only"):
     ex.attack(model, images, "square", norm="l4")

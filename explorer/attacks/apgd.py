@@ -14,10 +14,17 @@ from explorer.threats.threat import per_image
 
 # The paper's: the weight of the new step against the last one, and the fraction of steps that must lower the loss.
 _ALPHA, _RHO = 0.75, 0.75
+# The paper's first step size, η = 2ε, in units of the budget.
+_FIRST_ETA = 2.0
 
 
 def apgd(batch: Batch, steps: int, loss: Loss = cross_entropy) -> Attack:
-    # Uniform in the ball, which in many dimensions means on its surface, unless it is a box.
+    """The paper's Algorithm 1, with a step size η for each image. Our losses are descended, where it ascends.
+
+    z      = project(x - η * sign(gradient))
+    x_next = project(x + alpha * (z - x) + (1 - alpha) * (x - x_before))
+    """
+    # The start is uniform in the ball. In L2 nearly all of the volume lies at the surface, so it is drawn there.
     x = x_before = batch.random_start(extreme=not batch.threat.is_box)
     history, intervals = _History.starting_at(x), checkpoints(steps)
     for step in batch.steps(steps):
@@ -29,7 +36,7 @@ def apgd(batch: Batch, steps: int, loss: Loss = cross_entropy) -> Attack:
             stalled = per_image(history.halve_where_stalled(intervals[step]))
             x, gradient = history.best.where(stalled, x), history.best_gradient.where(stalled, gradient)
             momentum = momentum.masked_fill(stalled, 0)
-        z = batch.project(batch.threat.step(x, gradient, per_image(history.step_size) * batch.threat.radius))
+        z = batch.project(batch.threat.step(x, gradient, per_image(history.eta) * batch.threat.radius))
         x_before, x = x, batch.project(x.lerp(z, _ALPHA).add_(momentum, alpha=1 - _ALPHA) if step else z)
         x, x_before, history = batch.drop_finished(x, x_before, history)
         yield Progress(step + 1, steps)
@@ -37,7 +44,11 @@ def apgd(batch: Batch, steps: int, loss: Loss = cross_entropy) -> Attack:
 
 
 def checkpoints(steps: int) -> dict[int, int]:
-    """The steps at which APGD looks back, each with how far: 22% of the run at first, and 6% in the end."""
+    """The steps at which η may be halved, each with the number of steps since the one before.
+
+    "Checkpoint" is the paper's word for them, and nothing is saved. They lie 22% of the run apart at first, and each
+    gap is 3 points shorter than the last, down to 6%.
+    """
     found, last, reached, stretch = {}, 0, 22, 22
     while reached < 100:
         if (number := math.ceil(reached * steps / 100)) > last:
@@ -49,21 +60,32 @@ def checkpoints(steps: int) -> dict[int, int]:
 
 @dataclass
 class _History(Rows):
+    """What a checkpoint needs to know of each image's run."""
+
     best: Tensor
     best_gradient: Tensor
     best_loss: Tensor
     last_loss: Tensor
     loss_at_checkpoint: Tensor
-    step_size: Tensor
-    """In units of the budget."""
+    eta: Tensor
+    """The step size, in units of the budget."""
     gains: Tensor
     """How many steps since the last checkpoint have lowered the loss."""
     just_halved: Tensor
 
     @classmethod
     def starting_at(cls, x: Tensor) -> "_History":
-        zeros = x.new_zeros(len(x))
-        return cls(x, x, zeros + math.inf, zeros - math.inf, zeros + math.inf, zeros + 2, zeros, zeros == 0)
+        count = (len(x),)
+        return cls(
+            best=x,
+            best_gradient=x,  # Replaced at the first step.
+            best_loss=x.new_full(count, math.inf),
+            last_loss=x.new_full(count, -math.inf),  # So that the start is not a gain.
+            loss_at_checkpoint=x.new_full(count, math.inf),
+            eta=x.new_full(count, _FIRST_ETA),
+            gains=x.new_zeros(count),
+            just_halved=x.new_ones(count, dtype=torch.bool),  # The first checkpoint has no earlier one to compare with.
+        )
 
     def record(self, x: Tensor, gradient: Tensor, loss: Tensor, *, is_first: bool) -> None:
         better = (loss < self.best_loss) | is_first
@@ -74,6 +96,6 @@ class _History(Rows):
     def halve_where_stalled(self, interval: int) -> Tensor:
         """The paper's two conditions: the loss oscillates, or an unchanged step has found nothing better."""
         stalled = (self.gains < _RHO * interval) | (~self.just_halved & (self.best_loss >= self.loss_at_checkpoint))
-        self.step_size = torch.where(stalled, self.step_size / 2, self.step_size)
+        self.eta = torch.where(stalled, self.eta / 2, self.eta)
         self.just_halved, self.loss_at_checkpoint, self.gains = stalled, self.best_loss, torch.zeros_like(self.gains)
         return stalled

@@ -25,10 +25,12 @@ from explorer.data.load import ImageSource
 from explorer.models.load import ModelSource
 from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 from explorer.threats.linf import Linf
-from explorer.threats.norms import ball, describe_budget, usual_budget
+from explorer.threats.norms import ball, describe_budget, describe_norm, usual_budget
 from explorer.threats.threat import Threat
 
 _HUGE_BUDGET_IMAGES = 4
+# The norms in which the cascade has been compared with other attacks.
+_CHECKED_NORMS = ("linf", "l2")
 
 
 def run_evaluation(
@@ -66,6 +68,11 @@ def run_evaluation(
         )
         built_in = [STAGES[each] if 0 <= each < len(STAGES) else "" for each in stages]
         result.notes = masking.overcome(built_in)
+        if settings.norm not in _CHECKED_NORMS:
+            result.warnings.append(
+                f"These attacks were checked only for L∞ and L2. In {describe_norm(settings.norm)} the true robust "
+                "accuracy may be far lower: add an attack that is made for that norm, with extra=."
+            )
         result.warnings += sanity_checks.of_result(result, runner)
         result.warnings += masking.remaining_signs(built_in, zero_gradient & result.still_right, unmoved)
         result.warnings += [

@@ -6,7 +6,13 @@ from explorer.core.progress import Progress
 
 
 def fgsm(batch: Batch, loss: Loss = cross_entropy) -> Attack:
-    """One step that spends the whole budget. It is the answer even where it does no harm."""
-    gradient, _ = batch.gradient(batch.clean, loss)
-    batch.state.best[batch.rows] = batch.project(batch.threat.step(batch.clean, gradient, batch.threat.radius))
+    """x + ε * sign(∇J), where J is the cross-entropy: one step that spends the whole budget.
+
+    Our losses fall as J rises, hence the minus. As in the paper, the step is returned even if the clean image had the
+    lower loss, so the model need not be asked again.
+    """
+    x, eps = batch.clean, batch.threat.radius
+    gradient, _ = batch.gradient(x, loss)
+    sign = batch.threat.steepest(gradient)  # In L∞, gradient.sign(). In L2, the gradient at unit length.
+    batch.answer_with(batch.project(x - eps * sign))
     yield Progress(1)

@@ -15,6 +15,9 @@ from explorer.threats.threat import per_image
 def pgd(batch: Batch, steps: int, step_size: float, loss: Loss = cross_entropy, start: Tensor | None = None) -> Attack:
     """From a random point within the budget, step down the loss and project back, again and again.
 
+    The paper ascends the cross-entropy. All our losses are lower where the attacker does better, so `cross_entropy`
+    is the label's log-odds, and descending that goes in the same direction.
+
     In L∞ a step is `x - step_size * gradient.sign()`, and projecting clips each pixel to within eps of the clean one.
     """
     x = batch.random_start() if start is None else start
@@ -27,7 +30,10 @@ def pgd(batch: Batch, steps: int, step_size: float, loss: Loss = cross_entropy, 
 
 
 def pgd_with_shortcut(batch: Batch, steps: int, step_size: float, loss: Loss = cross_entropy) -> Attack:
-    """With `stop_early`, the first gradient is also tried at full length. That one pass ends most images."""
+    """PGD that, with `stop_early`, also tries one step across the whole ball along its first gradient.
+
+    That costs one forward pass. On an undefended model it fools most images, which then skip the remaining steps.
+    """
     across = 2 * batch.threat.radius
     if not batch.state.stop_early or steps * step_size < across:
         return (yield from pgd(batch, steps, step_size, loss))
@@ -54,7 +60,8 @@ def annealed_pgd(
     With `momentum`, it follows a running sum of normalised gradients (Dong et al., 2018). With `disturb`, each
     gradient is taken at `disturb(x, step)`, and the last point is not judged.
     """
-    velocity = torch.zeros_like(x if momentum else batch.slack)
+    # Without momentum the velocity is never read, so one number an image stands in, which is cheap to cut.
+    velocity = torch.zeros_like(x) if momentum else x.new_zeros(len(x))
     for step in batch.steps(steps):
         gradient, _ = batch.gradient(x if disturb is None else disturb(x, step), loss)
         if momentum:

@@ -15,12 +15,16 @@ from explorer.threats.l2 import L2
 from explorer.threats.linf import Linf
 from explorer.threats.threat import PIXELS, Threat, per_image
 
-_FIRST_AREA = 0.8
-# The squares' area halves after these queries, in a run of 10,000.
+# The paper's p is the fraction of the image that a square covers.
+_P_INIT = 0.8
+# It halves after these queries, in a run of 10,000. Other runs scale the schedule.
 _HALVINGS = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)
-# Large squares would only wreck a good start.
-_AREA_FROM_A_START = 0.01
+# A given `start` is already good. A large square would overwrite most of it and be rejected, so p stays small.
+_P_FROM_A_START = 0.01
 _DRAWS_AT_ONCE = 100
+# Each query draws a row of uniform numbers for each image: where the square's corner lies; for L2, where the second
+# square's does and whether the pattern is transposed; and then a sign for each channel.
+_CORNER, _SECOND_CORNER, _TRANSPOSE, _FIRST_SIGN = slice(0, 2), slice(2, 4), 4, 5
 
 
 def square(batch: Batch, steps: int, loss: Loss = margin_loss, start: Tensor | None = None) -> Attack:
@@ -36,12 +40,14 @@ def square(batch: Batch, steps: int, loss: Loss = margin_loss, start: Tensor | N
     lowest = torch.full_like(batch.slack, math.inf)
     for step in batch.steps(steps):
         if step % _DRAWS_AT_ONCE == 0:
-            block = [torch.rand(_DRAWS_AT_ONCE, 5 + channels, generator=streams[row]) for row in batch.rows.tolist()]
-            draws = torch.stack(block).to(x.device)
+            block = _DRAWS_AT_ONCE, _FIRST_SIGN + channels
+            draws = torch.stack([torch.rand(block, generator=streams[row]) for row in batch.rows.tolist()]).to(x.device)
         halvings = bisect.bisect_left(_HALVINGS, step * 10_000 / steps)
-        area = _FIRST_AREA / 2**halvings if start is None else _AREA_FROM_A_START
-        side = max(1, min(round(math.sqrt(area * height * width)), height - 1, width - 1))
-        tried = redraw(batch.threat, batch.clean, x, side, draws[:, step % _DRAWS_AT_ONCE]) if step else x
+        p = _P_INIT / 2**halvings if start is None else _P_FROM_A_START
+        side = max(1, min(round(math.sqrt(p * height * width)), height - 1, width - 1))
+        tried = x  # The first query scores the start itself.
+        if step:
+            tried = batch.vouch_for(redraw(batch.threat, batch.clean, x, side, draws[:, step % _DRAWS_AT_ONCE]))
         losses = batch.query(tried, loss).loss
         x, lowest = torch.where(per_image(losses < lowest), tried, x), torch.where(losses < lowest, losses, lowest)
         yield Progress(step + 1, steps)
@@ -56,10 +62,10 @@ def _signs(uniform: Tensor) -> Tensor:
     return (uniform < 0.5) * 2.0 - 1
 
 
-def _window(shape: torch.Size, side: int, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _window(shape: torch.Size, side: int, corner: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """A random square for each image: its (N, 1, H, W) mask, and each pixel's row and column within it."""
     rows, columns = (
-        torch.arange(size, device=draws.device) - (draws[:, axis, None] * (size - side + 1)).long()
+        torch.arange(size, device=corner.device) - (corner[:, axis, None] * (size - side + 1)).long()
         for axis, size in enumerate(shape[-2:])
     )
     rows, columns = rows[:, None, :, None], columns[:, None, None, :]
@@ -67,12 +73,14 @@ def _window(shape: torch.Size, side: int, draws: Tensor) -> tuple[Tensor, Tensor
 
 
 def _stripes(shape: torch.Size, streams: list[torch.Generator]) -> Tensor:
+    """The first guess in L∞: vertical stripes, one pixel wide, of a random sign in each channel."""
     return _signs(torch.stack([torch.rand(shape[0], 1, shape[2], generator=each) for each in streams]))
 
 
 def _redraw_square(threat: Threat, clean: Tensor, points: Tensor, side: int, draws: Tensor) -> Tensor:
-    inside = _window(clean.shape, side, draws)[0]
-    push = _signs(draws[:, 5:, None, None]) * threat.radius
+    """The paper's Algorithm 2, for L∞: set one square to the clean image ± ε, with one sign for each channel."""
+    inside = _window(clean.shape, side, draws[:, _CORNER])[0]
+    push = _signs(draws[:, _FIRST_SIGN:, None, None]) * threat.radius
     tried = torch.where(inside, (clean + push).clamp_(0, 1), points)
     # A square that changes nothing would waste the query.
     unchanged = per_image((tried - points).abs_().amax(PIXELS) < 1e-6)
@@ -80,8 +88,8 @@ def _redraw_square(threat: Threat, clean: Tensor, points: Tensor, side: int, dra
 
 
 @lru_cache(maxsize=64)
-def _bumps(side: int) -> Tensor:
-    """The paper's L2 pattern: two peaks of opposite sign, one above the other, at unit length."""
+def _eta(side: int) -> Tensor:
+    """The paper's η, the pattern of a square in L2: two peaks of opposite sign, one above the other, at unit length."""
 
     def peak(height: int) -> Tensor:
         rings = torch.maximum(
@@ -95,34 +103,36 @@ def _bumps(side: int) -> Tensor:
 
 
 def _tiles(shape: torch.Size, streams: list[torch.Generator]) -> Tensor:
+    """The first guess in L2: a centred grid of about 5 by 5 copies of η, at unit length in all."""
     channels, height, width = shape
     side = max(min(height, width) // 5, 1)
     counts = height // side, width // side
     draws = torch.stack([torch.rand(channels + 1, counts[0], 1, counts[1], 1, generator=each) for each in streams])
-    bumps = _bumps(side)[:, None]
-    tiles = (
-        (_signs(draws[:, 1:]) * torch.where(draws[:, :1] < 0.5, bumps, bumps.transpose(0, 2))).flatten(4).flatten(2, 3)
-    )
+    # Each tile is upright or transposed, and has a sign for each channel.
+    upright, signs, eta = draws[:, :1] < 0.5, _signs(draws[:, 1:]), _eta(side)[:, None]
+    # From (N, C, tile row, row in it, tile column, column in it) to images.
+    tiles = (signs * torch.where(upright, eta, eta.transpose(0, 2))).flatten(4).flatten(2, 3)
     spare_rows, spare_columns = height - tiles.shape[2], width - tiles.shape[3]
     margins = spare_columns // 2, spare_columns - spare_columns // 2, spare_rows // 2, spare_rows - spare_rows // 2
     return L2(1).steepest(torch.nn.functional.pad(tiles, margins))
 
 
 def _move_mass(threat: Threat, clean: Tensor, points: Tensor, side: int, draws: Tensor) -> Tensor:
-    """Empty one square, and spend what that frees, and any unused budget, on a new pattern in another."""
+    """The paper's Algorithm 3, for L2: empty one square, and spend that and any unused budget on η in another."""
 
     def channel_lengths(values: Tensor) -> Tensor:
         return torch.linalg.vector_norm(values, dim=(2, 3), keepdim=True)
 
     side = min(max(side, 3) | 1, *clean.shape[2:])
     offsets = points - clean
-    filled, rows, columns = _window(clean.shape, side, draws)
-    both = filled | _window(clean.shape, side, draws[:, 2:])[0]
+    filled, rows, columns = _window(clean.shape, side, draws[:, _CORNER])
+    both = filled | _window(clean.shape, side, draws[:, _SECOND_CORNER])[0]
     rows, columns = rows.clamp(0, side - 1), columns.clamp(0, side - 1)
-    bumps = _bumps(side).to(clean.device, non_blocking=True).flatten()
-    pattern = bumps[torch.where(per_image(draws[:, 4]) < 0.5, rows * side + columns, columns * side + rows)] * filled
+    eta = _eta(side).to(clean.device, non_blocking=True).flatten()
+    upright = per_image(draws[:, _TRANSPOSE]) < 0.5
+    pattern = eta[torch.where(upright, rows * side + columns, columns * side + rows)] * filled
     old = offsets * filled
-    new = _signs(draws[:, 5:, None, None]) * pattern + old / channel_lengths(old).clamp_min(1e-12)
+    new = _signs(draws[:, _FIRST_SIGN:, None, None]) * pattern + old / channel_lengths(old).clamp_min(1e-12)
     unused = (threat.radius**2 - per_image(threat.norm(offsets)) ** 2).clamp_min(0) / clean.shape[1]
     available = (channel_lengths(offsets * both) ** 2 + unused).sqrt()
     offsets = offsets * ~both + new * (available / channel_lengths(new).clamp_min(1e-12))

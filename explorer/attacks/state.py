@@ -15,7 +15,7 @@ from explorer.core.progress import Run
 from explorer.threats.threat import PIXELS, Threat, per_image
 
 Attack = Run[None]
-"""An attack at work. It returns nothing: every point that it shows the model is a candidate for the best."""
+"""An attack at work. It returns nothing: every allowed point that it shows the model is a candidate for the best."""
 
 # Asking which images are finished makes the host wait for an accelerator, so there it is asked rarely.
 _STEPS_BETWEEN_CHECKS = 5
@@ -70,12 +70,16 @@ class Observation(NamedTuple):
 
 
 class Batch:
-    """Some rows of a state, as an attack sees them. `draws` names their random streams."""
+    """Some rows of a state, as an attack sees them. `draws` names their random streams.
+
+    The model may be asked about any point, but only one within the budget and the pixel range can become the best.
+    """
 
     def __init__(self, state: AttackState, rows: Tensor, draws: str = "") -> None:
         self.state, self.rows, self.draws, self._checks = state, rows, draws, 0
         self.clean, self.slack = state.clean[rows], state.slack[rows]
         self.goal, self.threat = state.goal[rows], state.threat[rows]
+        self.vouch_for(self.clean)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -103,11 +107,30 @@ class Batch:
         losses, fools, fooled = loss(logits, self.goal), self.goal.margin(logits) < -self.slack, state.fooled[rows]
         score = torch.where(fools, self.distance(points), losses) if state.is_minimal else losses
         better = torch.where(fools == fooled, score < state.best_score[rows], fools)
+        counts = fools
+        if not self._is_vouched_for(points):
+            allowed = self.threat.contains(self.clean, points)
+            better, counts = better & allowed, fools & allowed
         state.best[rows] = torch.where(per_image(better), points, state.best[rows])
         state.best_logits[rows] = torch.where(better[:, None], logits, state.best_logits[rows])
         state.best_score[rows] = torch.where(better, score, state.best_score[rows])
-        state.fooled[rows] = fooled | fools
+        state.fooled[rows] = fooled | counts
         return Observation(logits, losses, fools, better)
+
+    def answer_with(self, points: Tensor) -> None:
+        """End an attack on these points, where they are allowed, without asking the model if they are the best."""
+        if not self._is_vouched_for(points):
+            points = points.where(per_image(self.threat.contains(self.clean, points)), self.best)
+        self.state.best[self.rows] = points
+
+    def vouch_for(self, points: Tensor) -> Tensor:
+        """Mark points that are allowed by construction, to save measuring them. Only the latest mark holds."""
+        self._vouched, self._vouched_version = points, points._version
+        return points
+
+    def _is_vouched_for(self, points: Tensor) -> bool:
+        # PyTorch raises a tensor's version with each change in place.
+        return points is self._vouched and points._version == self._vouched_version
 
     def drop_finished(self, *values: Any) -> tuple[Any, ...]:
         """With `stop_early`, leave the images that are fooled. Returns the attack's own per-image values, cut alike."""
@@ -118,10 +141,10 @@ class Batch:
             return values
         self.rows, self.clean, self.slack = self.rows[kept], self.clean[kept], self.slack[kept]
         self.goal, self.threat = self.goal[kept], self.threat[kept]
-        return tuple(each[kept] for each in values)
+        return tuple(self.vouch_for(each[kept]) if self._is_vouched_for(each) else each[kept] for each in values)
 
     def project(self, points: Tensor) -> Tensor:
-        return self.threat.project(self.clean, points)
+        return self.vouch_for(self.threat.project(self.clean, points))
 
     def distance(self, points: Tensor) -> Tensor:
         return self.threat.norm(points - self.clean)
@@ -135,7 +158,9 @@ class Batch:
         return [image_streams(image[None], seed, f"{draws} {aim}")[0] for image, aim in pairs]
 
     def random_start(self, draws: str | None = None, *, extreme: bool = False) -> Tensor:
-        return self.threat.sample(self.clean, self.streams(draws), extreme=extreme) if self else self.clean
+        if not self:
+            return self.clean
+        return self.vouch_for(self.threat.sample(self.clean, self.streams(draws), extreme=extreme))
 
     @property
     def best(self) -> Tensor:

@@ -56,7 +56,10 @@ class AntiBandit:
         return (reached <= self._random.random((len(reached), 1)) * reached[:, -1:]).sum(1).tolist()
 
     def update(self, choice: list[int], reward: float) -> None:
-        """Each chosen operation's score moves towards the reward by lambda; without one, it is their mean."""
+        """For each chosen operation, score = (1 - λ) * score + λ * reward. Its first reward is its first score.
+
+        The paper's λ is the setting `smoothing`. If that is None, a score is the mean of the operation's rewards.
+        """
         chosen, smoothing = (np.arange(len(choice)), choice), self.settings.smoothing
         self.counts[chosen] += 1
         self.choices.append(choice)

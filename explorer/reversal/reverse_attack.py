@@ -26,6 +26,11 @@ _REPORTING_VIEWS = 8
 def contrastive_loss(anchors: Tensor, views: Tensor, bank: Tensor) -> Tensor:
     """InfoNCE for each image: each anchor should lie nearer to the image's other views than to other images.
 
+    With `pos` an anchor's similarity to another view, and `neg` the log of the sum of exp(similarity) over the bank,
+    both at the temperature, the loss of that pair is
+
+        -log(exp(pos) / (exp(pos) + exp(neg))) = log(1 + exp(neg - pos)) = softplus(neg - pos)
+
     `views` are (N, V, D) unit vectors, and `anchors` the first few of them. The paper takes negatives from the batch.
     A fixed bank of clean embeddings lets a single image be reversed, and makes its result independent of its batch.
     """
@@ -39,7 +44,7 @@ class Reversal(NamedTuple):
     path: list[Tensor]
     """The last points; with `replay`, the given images and the points after every step."""
     losses: Tensor
-    """(N, steps): the loss that each step set out from."""
+    """(N, steps): the loss before each step."""
 
 
 class ReverseAttack:
@@ -65,7 +70,7 @@ class ReverseAttack:
         return Reversal(path, torch.stack(losses, dim=1))
 
     def loss(self, x: Tensor, draws: Tensor) -> Tensor:
-        """Over all ordered pairs of the views that `draws` decide."""
+        """Over all ordered pairs of views. `draws` holds the random numbers for each view's crop, flip and colours."""
         views = self.embed_views(x, draws)
         return contrastive_loss(views, views, self.head.bank)
 
@@ -73,7 +78,9 @@ class ReverseAttack:
         """The loss, and its gradient in x."""
         return self.runner.differentiate(lambda x, rows: (loss := self.loss(x, draws[rows]), loss), x, draws.shape[1])
 
-    step_gradient = gradient
+    def step_gradient(self, x: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        """What a step follows. In the paper it is the loss's true gradient; the anchored variant overrides it."""
+        return self.gradient(x, draws)
 
     def embed(self, pixels: Tensor) -> Tensor:
         return self.head(self.runner.features(pixels, self.head.blueprint.get("layer")))

@@ -50,7 +50,7 @@ def lower_confidence_bound(k: int, n: int, alpha: float) -> float:
 
 
 def radius(p_lower: float, sigma: float) -> float:
-    """sigma * Φ⁻¹(p_lower), rounded down to float32. 0 up to one half."""
+    """sigma * Φ⁻¹(p_lower), rounded down to float32. It is 0 unless p_lower is above 1/2."""
     if p_lower <= 0.5:
         return 0.0
     exact = sigma * float(scipy.special.ndtri(p_lower))
@@ -59,6 +59,10 @@ def radius(p_lower: float, sigma: float) -> float:
 
 
 def predict(counts: Tensor, alpha: float) -> int:
-    """The top class, if a two-sided binomial test tells it from the runner-up."""
+    """The top class, if a two-sided binomial test tells it from the runner-up.
+
+    The paper's PREDICT begins by sampling. Here the caller has done that: `counts` are one image's votes for each
+    class under noise, from `NoiseSampler.counts`, and `predict.py` keeps them in its result.
+    """
     n_a, n_b = counts.topk(2).values.tolist()
     return int(counts.argmax()) if n_a and 2 * scipy.special.bdtr(n_b, n_a + n_b, 0.5) <= alpha else ABSTAIN

@@ -2,9 +2,14 @@
 
     noisy image → denoiser → encoder → z → decoder → black box
 
-The denoiser and the encoder learn to make the answer for a noisy image that for the clean one. No gradient comes
-back through the black box, so it is estimated from queries, in the latent z, which has few dimensions. Without the
-autoencoder z is the image itself, and this is ZO-DS.
+The denoiser and the encoder learn to make the black box f answer a noisy image as it does the clean one. For a
+classifier, that is the stability loss
+
+    cross_entropy(f(decoder(z)), argmax f(x)),   where z = encoder(denoiser(x + noise))
+
+and for a model that returns images, the squared error between f(decoder(z)) and f(x). No gradient comes back through
+the black box, so it is estimated from queries, in the latent z, which has few dimensions. Without the autoencoder z
+is the image itself, and this is ZO-DS.
 """
 
 from collections.abc import Callable
@@ -29,8 +34,9 @@ class Task:
     differentiable: Callable[[Tensor], Tensor] | None
     """The same function with gradients, for first-order training."""
     target: Callable[[Tensor], Tensor]
-    """From the answers for clean images to what `loss` compares with."""
+    """From the answers for clean images to what `loss` compares with: for a classifier, the argmax."""
     loss: Callable[[Tensor, Tensor], Tensor]
+    """From answers and targets to each image's stability loss: for a classifier, the cross-entropy."""
     queries_at_once: int
 
 
@@ -46,7 +52,9 @@ def zeroth_order_loss(
         seen.append(queried_losses(task, defence.decoder, points, z.shape[1:], targets))
         return seen[-1]
 
-    for spent, gradient in estimates(loss_at, z.detach().flatten(1), settings, draws, task.queries_at_once):  # noqa: B007 (the last is the estimate)
+    # The estimate of dloss/dz improves as queries are spent. The loop reports progress, and keeps the final one.
+    for spent, estimate in estimates(loss_at, z.detach().flatten(1), settings, draws, task.queries_at_once):
+        gradient = estimate
         yield Progress(spent, queries_an_image(settings, z[0].numel()))
     with torch.enable_grad():
         return (z.flatten(1) * gradient).sum(1).mean(), seen[0].mean()

@@ -43,7 +43,7 @@ class Threat(ABC):
         return (self.steepest(gradient) * gradient).sum(PIXELS)
 
     def shrink(self, offsets: Tensor) -> Tensor:
-        """Bring the offsets within `eps`, in place."""
+        """Bring the offsets within `eps`, in place. This scales them, which finds the nearest point only in L2."""
         return offsets.mul_(per_image((self.eps / self.norm(offsets).clamp_min(1e-12)).clamp_max(1)))
 
     def draw(self, shape: torch.Size, streams: Sequence[torch.Generator]) -> Tensor:
@@ -59,10 +59,11 @@ class Threat(ABC):
         return self.project(clean, clean + self.radius * offsets.to(clean.device))
 
     def step(self, points: Tensor, gradient: Tensor, size: float | Tensor) -> Tensor:
-        """Steepest descent. The new points may lie outside the ball."""
+        """Steepest descent: a step of this size against the gradient. The new points may lie outside the ball."""
         return points - self.steepest(gradient).mul_(size)
 
     def project(self, clean: Tensor, points: Tensor) -> Tensor:
+        """Into the ball, and then into the pixel range. Budget that the clipping frees is not spent elsewhere."""
         return self.shrink(points - clean).add_(clean).clamp_(0, 1)
 
     def admits(self, distances: Tensor, pixel_count: int) -> Tensor:

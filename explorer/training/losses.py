@@ -11,7 +11,7 @@ from explorer.training.inner_attack import Batch, perturb
 from explorer.training.network import TrainingNetwork
 from explorer.training.settings import TrainSettings
 
-# Jeong and Shin's weight on the entropy of the mean prediction.
+# Jeong and Shin's η, the weight on the entropy of the mean prediction.
 _ENTROPY_WEIGHT = 0.5
 
 
@@ -27,7 +27,8 @@ def madry(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Te
 
 def mixed_pgd(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tensor:
     """M-PGD (Kannan et al., 2018): learn from the clean and the attacked images together."""
-    return _both(network(torch.cat([batch.images, _attacked(network, batch, settings)])), batch.labels, settings)
+    logits = network(torch.cat([batch.images, _attacked(network, batch, settings)]))
+    return _mixed_cross_entropy(logits, batch.labels, settings)
 
 
 def alp(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tensor:
@@ -35,7 +36,7 @@ def alp(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tens
     _, _, pairing_weight = settings.weights
     logits, paired = network.with_paired(torch.cat([batch.images, _attacked(network, batch, settings)]))
     clean, attacked = paired.chunk(2)
-    return _both(logits, batch.labels, settings) + pairing_weight * F.mse_loss(clean, attacked)
+    return _mixed_cross_entropy(logits, batch.labels, settings) + pairing_weight * F.mse_loss(clean, attacked)
 
 
 def clp(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tensor:
@@ -55,16 +56,24 @@ def logit_squeezing(network: TrainingNetwork, batch: Batch, settings: TrainSetti
 
 
 def trades(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tensor:
-    """Zhang et al. (2019): the attack moves the prediction as far as it can, and the loss holds it still."""
-    _, _, beta = settings.weights
+    """TRADES (Zhang et al., 2019): cross_entropy(f(x), y) + β * KL(f(x) || f(x')), where x' maximises that KL.
+
+    β is the setting `pairing_weight`. The other two weights default to the paper's loss: 1 on the clean images'
+    cross-entropy, and 0 on the attacked ones'.
+    """
+    clean_weight, adversarial_weight, beta = settings.weights
     with network.as_deployed():
         with torch.no_grad():
             before = network(batch.images)
         # The divergence has no gradient at the image itself.
         start = batch.noisy(0.001).clamp(0, 1)
         attacked = perturb(network, batch, settings, loss=lambda logits: -_divergence(before, logits), start=start)
-    logits = network(torch.cat([batch.images, attacked]))
-    return _both(logits, batch.labels, settings) + beta * _divergence(*logits.chunk(2)).mean()
+    clean_logits, attacked_logits = network(torch.cat([batch.images, attacked])).chunk(2)
+    return (
+        clean_weight * F.cross_entropy(clean_logits, batch.labels)
+        + adversarial_weight * F.cross_entropy(attacked_logits, batch.labels)
+        + beta * _divergence(clean_logits, attacked_logits).mean()
+    )
 
 
 def gaussian(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tensor:
@@ -73,7 +82,11 @@ def gaussian(network: TrainingNetwork, batch: Batch, settings: TrainSettings) ->
 
 
 def consistency(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -> Tensor:
-    """Jeong and Shin (2020): two noisy copies should also agree with their mean, which should be sure."""
+    """Jeong and Shin (2020): cross-entropy + λ * KL(mean || each copy) + η * entropy(mean), on two noisy copies.
+
+    `mean` is the copies' mean prediction. The KL makes them agree, and the entropy stops them from agreeing by giving
+    every class the same probability. λ is the setting `consistency`.
+    """
     logits = network(torch.cat([batch.noisy(settings.sigma), batch.noisy(settings.sigma)]))
     mean = logits.softmax(1).unflatten(0, (2, -1)).mean(0).clamp_min(1e-20)
     disagreement = _divergence(mean.log().repeat(2, 1), logits).mean()
@@ -96,7 +109,7 @@ def _attacked(network: TrainingNetwork, batch: Batch, settings: TrainSettings) -
         return perturb(network, batch, settings)
 
 
-def _both(logits: Tensor, labels: Tensor, settings: TrainSettings) -> Tensor:
+def _mixed_cross_entropy(logits: Tensor, labels: Tensor, settings: TrainSettings) -> Tensor:
     """Weighted cross-entropy, for logits of the clean images and then of the attacked ones."""
     (clean, attacked), (clean_weight, adversarial_weight, _) = logits.chunk(2), settings.weights
     return clean_weight * F.cross_entropy(clean, labels) + adversarial_weight * F.cross_entropy(attacked, labels)
