@@ -40,9 +40,10 @@ from explorer.training.start import Architecture
 @verb
 def attack(
     model: ModelSource, images: ImageSource, method: str | AttackFunction = 'pgd', *, target: Classes | None = None,
-    surrogate: ModelSource | None = None, eps: float | str | None = None, norm: str = 'linf', steps: int | None = None,
-    step_size: float | None = None, loss: str | None = None, restarts: int = 1, eot: int = 1, stop_early: bool = False,
-    name: str | None = None, seed: int = 0, client: Any = None, checkpoint: PathLike | None = None,
+    surrogate: ModelSource | None = None, eps: float | str | None = None, norm: str = 'linf',
+    numbers_only: bool = False, steps: int | None = None, step_size: float | None = None, loss: str | None = None,
+    restarts: int = 1, eot: int = 1, stop_early: bool = False, name: str | None = None, seed: int = 0,
+    client: Any = None, checkpoint: PathLike | None = None,
 ) -> AttackResult:  # fmt: skip
     """Look for adversarial images.
 
@@ -55,6 +56,7 @@ def attack(
         surrogate: Another model, on which the attack is made before it is transferred.
         eps: The budget in pixel units: 8/255 in linf, 0.5 in l2, unbounded for cw, fmn and fab.
         norm: The norm of the budget. One of: linf, l2.
+        numbers_only: Keep no images in the result, which then needs next to no memory or disk.
         steps: Steps: 20 for pgd, 100 for apgd, fmn, fab and each round of cw, 5,000 for square.
         step_size: A pgd step: eps / 4, or 2.5 eps / steps if longer.
         loss: ce for fgsm, pgd and apgd; else margin. One of: ce, dlr, margin.
@@ -71,8 +73,8 @@ def attack(
 @verb
 def evaluate(
     model: ModelSource, images: ImageSource, *, eps: float | str | Sequence[float | str] | None = None,
-    extra: Attacks = (), norm: str = 'linf', preset: str = 'default', seed: int = 0, client: Any = None,
-    checkpoint: PathLike | None = None,
+    extra: Attacks = (), numbers_only: bool = False, norm: str = 'linf', preset: str = 'default', seed: int = 0,
+    client: Any = None, checkpoint: PathLike | None = None,
 ) -> EvaluationResult:  # fmt: skip
     """Measure robust accuracy under a cascade of attacks.
 
@@ -83,6 +85,7 @@ def evaluate(
         images: A name, a path, a Dataset, an array or a result, as for `load_images`.
         eps: The budget in pixel units, or several for the curve: 8/255 in linf, 0.5 in l2.
         extra: More attacks for the worst case: methods or, from Python, your own fn(model, x, y, eps).
+        numbers_only: Keep no images in the result, which then needs next to no memory or disk.
         norm: The norm of the budget. One of: linf, l2.
         preset: thorough also spends full budgets on every survivor. One of: default, thorough.
         seed: Seed of every random draw.
@@ -94,8 +97,8 @@ def evaluate(
 @verb
 def load_adversarial(
     model: ModelSource, images: ImageSource, adversarial: ImageSource, *, target: Classes | None = None,
-    eps: float | str | None = None, norm: str = 'linf', name: str = 'Imported images', project: bool = False,
-    client: Any = None, checkpoint: PathLike | None = None,
+    eps: float | str | None = None, norm: str = 'linf', numbers_only: bool = False, name: str = 'Imported images',
+    project: bool = False, client: Any = None, checkpoint: PathLike | None = None,
 ) -> AttackResult:  # fmt: skip
     """Judge adversarial images that were made elsewhere.
 
@@ -108,6 +111,7 @@ def load_adversarial(
         target: The classes that the attack aimed at, if it was targeted.
         eps: The budget in pixel units, such as 8/255.
         norm: The norm of the budget. One of: linf, l2.
+        numbers_only: Keep no images in the result, which then needs next to no memory or disk.
         name: What tables and pictures call the attack.
         project: Bring images that are over budget into it, and judge those.
         client: A Dask scheduler's address, or a client, whose workers then share the images.

@@ -31,7 +31,6 @@ _REPORT_FLAGS = {
     "figure": {"help": "Also write its figure, as .svg or .png."},
 }
 _WRITING_FLAGS: dict[str, dict[str, dict[str, Any]]] = {
-    "evaluate": {"numbers-only": {"action": "store_true", "help": "Save without the images."}},
     "certify": {"log": {"help": "Also write a log in Cohen et al.'s format."}},
     "search": {"write-architecture": {"help": "Also write the result as JSON, for train."}},
 }
@@ -122,18 +121,18 @@ def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
 
 
 def _run(name: str, given: dict[str, Any], delivery: Delivery, words: list[str]) -> None:
-    interrupted: list[bool] = []
+    stops: list[BaseException] = []
     if delivery.unfinished is not None:
         given["checkpoint"] = delivery.unfinished
-    result = _compute(name, given, shlex.join(["explorer", *words]), lambda: interrupted.append(True))
-    delivery.write(result, is_part=bool(interrupted))
-    if interrupted:
-        raise KeyboardInterrupt
+    result = _compute(name, given, shlex.join(["explorer", *words]), stops.append)
+    delivery.write(result, is_part=bool(stops))
+    if stops:
+        raise stops[0]
     # The work so far stays until every file is written.
     delivery.forget_unfinished()
 
 
-def _compute(name: str, given: dict[str, Any], command: str, on_interrupt: Callable[[], object]) -> Any:
+def _compute(name: str, given: dict[str, Any], command: str, on_stop: Callable[[BaseException], object]) -> Any:
     from explorer.calls import start
     from explorer.run.finish import finish
 
@@ -145,7 +144,7 @@ def _compute(name: str, given: dict[str, Any], command: str, on_interrupt: Calla
     images = _images(verb, given, subject[0] if subject else _model_to_train(given, loading))
     if "reversal" in given:
         given["reversal"] = ex.load_result(given["reversal"])
-    result = finish(start(name, *subject, images, **given), name, on_interrupt)
+    result = finish(start(name, *subject, images, **given), name, on_stop)
     if verb.adds_to_model:
         result.head.blueprint["command"] = command
         return result

@@ -35,7 +35,6 @@ class Delivery:
     def __init__(self, verb: Verb, given: dict[str, Any]) -> None:
         self.verb = verb
         self.paths: dict[str, str] = {each: given.pop(each) for each in _WRITERS if each in given}
-        self.numbers_only = given.pop("numbers_only", False)
         first = next(iter(self.paths.values()), None)
         keeps_work = first is not None and "checkpoint" in verb.execution and "checkpoint" not in given
         self.unfinished = f"{first}.unfinished" if keeps_work else None
@@ -105,8 +104,7 @@ class Delivery:
             raise InputError(" ".join(failures))
 
     def _write(self, result: Any, kind: str, path: str | Path) -> Path:
-        written = result.without_images() if kind == "output" and self.numbers_only else result
-        return getattr(written, _WRITERS[kind])(path)
+        return getattr(result, _WRITERS[kind])(path)
 
     def _write_part(self, result: Any, kind: str, path: str) -> Path:
         from explorer.core.result import PART
@@ -124,5 +122,7 @@ class Delivery:
         return self.checkpoint is not None and real_path(self.checkpoint).exists()
 
     def forget_unfinished(self) -> None:
-        if self.unfinished is not None and real_path(self.unfinished).is_file():
-            Path(self.unfinished).expanduser().unlink()
+        from explorer.run.checkpoint import delete_checkpoint
+
+        if self.unfinished is not None:
+            delete_checkpoint(self.unfinished)

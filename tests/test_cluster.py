@@ -13,9 +13,11 @@ import explorer as ex
 from explorer.calls import start
 from explorer.cli import main
 from explorer.core.progress import outcome
+from explorer.data.lazy_pictures import Pictures
 from explorer.run.checkpoint import RESUMED
 from explorer.verbs import VERBS
 from tests.known import linear, pixels, small_cnn, stop_when
+from tests.test_large_sets import as_zip, files_of, little_memory, write_folder
 from tests.test_rules import METHODS, labelled
 
 
@@ -43,6 +45,19 @@ def test_every_per_image_verb_gives_the_local_result(verb, client):
         spread = METHODS[verb](small_cnn(), labelled(), client=client)
     assert any("on_a_worker" in each["key"] for each in tasks.data)
     pd.testing.assert_frame_equal(spread.to_frame(), METHODS[verb](small_cnn(), labelled()).to_frame(), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error:.*not the same on a worker")
+@pytest.mark.parametrize("source", [str, as_zip])
+def test_workers_read_a_large_sets_files_themselves(source, client, tmp_path, monkeypatch):
+    files_of(folder := write_folder(tmp_path / "pictures"))[30].write_bytes(b"")
+    local = ex.attack(linear(3), source(folder))
+    with little_memory():
+        images = ex.load_images(source(folder))
+        monkeypatch.setattr(Pictures, "read", None)
+        spread = ex.attack(linear(3), images, client=client)
+    assert torch.equal(spread.images, local.images)
+    assert (spread.names, sorted(spread.warnings)) == (local.names, sorted(local.warnings))
 
 
 @pytest.mark.filterwarnings("error:.*not the same on a worker")

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import zipfile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -18,6 +19,7 @@ from explorer.attacks.rounding import repair
 from explorer.attacks.settings import BudgetSettings
 from explorer.attacks.state import AttackState
 from explorer.core.errors import InputError
+from explorer.core.lazy import blocks
 from explorer.core.progress import Run, stage
 from explorer.core.storage import PathLike
 from explorer.data.load import load_images
@@ -94,8 +96,14 @@ def png_names(names: list[str]) -> list[str]:
 
 
 def _write_numbers(result: AttackResult, checked: AttackResult, folder: Path) -> None:
-    arrays: dict[str, Any] = {name: getattr(result, name).numpy() for name in ("images", "clean", "labels", "success")}
-    np.savez(folder / "arrays.npz", **arrays)
+    # As `np.savez` would write them, but without holding a large result's pixels in memory.
+    with zipfile.ZipFile(folder / "arrays.npz", "w") as archive:
+        for name in ("images", "clean", "labels", "success"):
+            values = getattr(result, name)
+            header = np.lib.format.header_data_from_array_1_0(values[:1].numpy()) | {"shape": tuple(values.shape)}
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header | {"fortran_order": False})
+                member.writelines(each.numpy().tobytes() for each in blocks(values))
     table = result.to_frame().assign(
         png=np.where(checked.success, png_names(result.names), ""),
         png_success=checked.success.numpy(),

@@ -14,17 +14,20 @@ from explorer.attacks.goal import Goal
 from explorer.attacks.judge import judge
 from explorer.attacks.result import AttackResult
 from explorer.attacks.settings import ImportSettings
+from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
+from explorer.core.lazy import select
 from explorer.core.options import TARGET_RULES
-from explorer.core.progress import Progress, Run
+from explorer.core.progress import Progress, Run, stage
 from explorer.data.image_set import ImageSet
 from explorer.data.label_table import EXPORT_MARK
 from explorer.data.labels import Classes
+from explorer.data.lazy_pictures import fit_lazily
 from explorer.data.load import ImageSource, load_images
-from explorer.data.pixels import with_channels
 from explorer.models.load import ModelSource
 from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 from explorer.threats.norms import ball, describe_budget
+from explorer.threats.threat import per_image
 
 
 def run_import(
@@ -40,19 +43,22 @@ def run_import(
         raise InputError("Give eps, the budget that the images are meant to keep.")
     if isinstance(target, str) and target in TARGET_RULES:
         raise InputError("target must give the classes themselves: another program's draws cannot be repeated.")
-    inputs = open_inputs(model, images)
+    inputs = yield from open_inputs(model, images).readable()
     targets = read_targets(target, inputs)
     # No model=: resizing would destroy the perturbation.
-    found, clean = load_images(adversarial), inputs.images
+    found, clean = (yield from stage(load_images(adversarial).check_files(), 0, 0)), inputs.images
     exported = _rows_of_export(found, clean)
-    given = with_channels((found if exported else _paired(found, clean)).images, inputs.runner.shape[0])
+    given = fit_lazily((found if exported else _paired(found, clean)).images, InputSpec(inputs.runner.shape[0]))
     if given.shape[1:] != clean.images.shape[1:]:
         sizes = ["x".join(map(str, each.shape[2:])) for each in (given, clean.images)]
         raise InputError(
             f"The adversarial images are {sizes[0]} pixels, and the clean ones {sizes[1]} as the model sees them."
         )
+    is_given = torch.full((len(clean),), not exported)
     if exported:
-        given = clean.images.index_copy(0, torch.tensor(exported), given)
+        places = torch.zeros(len(clean), dtype=torch.long)
+        is_given[exported], places[exported] = True, torch.arange(len(exported))
+        given = select(given, places)
 
     def build(given_distance: Tensor, was_within: Tensor, **fields: Any) -> AttackResult:
         origin = f"{settings.name}, {describe_budget(settings.norm, settings.eps)}" + ", projected" * settings.project
@@ -60,19 +66,26 @@ def run_import(
         result.warnings += sanity_checks.of_result(result, inputs.runner)
         if exported and (lacking := len(clean) - len(exported)):
             result.warnings.append(f"{lacking:,} of the images have no exported PNG, and count as unchanged.")
-        if settings.project and (excess := sanity_checks.describe_excess(result, given_distance, was_within)):
+        if settings.project and (
+            excess := sanity_checks.describe_excess(result, inputs.runner, given_distance, was_within)
+        ):
             result.warnings.append(f"As given, {excess}. They were projected into the budget.")
         return result
 
-    work = partial(_judged, settings)
-    return (yield from inputs.walk(work, build, settings, inputs.runner.chunk_size, given=given, targets=targets))
+    work, size = partial(_judged, settings), inputs.runner.chunk_size
+    return (yield from inputs.walk(work, build, settings, size, given=given, is_given=is_given, targets=targets))
 
 
 def _judged(
-    settings: ImportSettings, inputs: Inputs, chunk: Chunk, given: Tensor, targets: Tensor | None = None
+    settings: ImportSettings,
+    inputs: Inputs,
+    chunk: Chunk,
+    given: Tensor,
+    is_given: Tensor,
+    targets: Tensor | None = None,
 ) -> Run[Columns]:
     yield Progress(0)
-    threat = ball(settings.norm, settings.radius)
+    threat, given = ball(settings.norm, settings.radius), given.where(per_image(is_given), chunk.images)
     distance, was_within = threat.norm(given - chunk.images), threat.contains(chunk.images, given)
     if settings.project:
         given[~was_within] = threat.project(chunk.images, given)[~was_within]

@@ -87,7 +87,8 @@ class AttackResult(ImageResult):
 
     def without_images(self) -> Self:
         """The numbers alone, for sharing a run on images that may not be shared."""
-        return replace(self, images=self.images[:, :0], clean=self.clean[:, :0])
+        nothing = torch.empty(len(self), 0, *self.images.shape[2:])
+        return replace(self, images=nothing, clean=nothing)
 
     def _rates(self) -> list[str]:
         return [

@@ -1,5 +1,7 @@
 """Sanity checks: reasons, in plain words, not to believe an attack's numbers."""
 
+import math
+
 from torch import Tensor
 
 from explorer.attacks.result import AttackResult
@@ -32,7 +34,7 @@ def of_result(result: AttackResult, runner: Runner) -> list[str]:
         )
     if result.targets is not None and (count := int((result.targets == result.labels).sum())):
         found.append(f"The target is the label itself for {count} of the images; they count as failures.")
-    if excess := describe_excess(result, result.distance, result.within_budget):
+    if excess := describe_excess(result, runner, result.distance, result.within_budget):
         found.append(f"{excess}, and count as failures of the attack.")
     if count := int(((result.predictions < 0) & result.within_budget).sum()):
         found.append(f"The model returns NaN on {count} of the attacked images: neither a success nor robust.")
@@ -42,12 +44,12 @@ def of_result(result: AttackResult, runner: Runner) -> list[str]:
     return found
 
 
-def describe_excess(result: AttackResult, distance: Tensor, within_budget: Tensor) -> str:
+def describe_excess(result: AttackResult, runner: Runner, distance: Tensor, within_budget: Tensor) -> str:
     """How many of these images break the result's budget, and how. Empty if none does."""
     if within_budget.all():
         return ""
     norm, eps = result.settings["norm"], max(result.budgets)
-    is_far = ~ball(norm, eps).admits(distance.nan_to_num(0), result.clean[0].numel())
+    is_far = ~ball(norm, eps).admits(distance.nan_to_num(0), math.prod(runner.shape))
     ways = []
     if is_far.any():
         farthest = float(distance[is_far].max())

@@ -8,7 +8,7 @@ from pydantic import field_serializer, model_validator
 
 from explorer.attacks.methods import METHODS, Method
 from explorer.core.errors import InputError
-from explorer.core.options import SeededSettings, option
+from explorer.core.options import SeededSettings, Settings, option
 from explorer.threats.norms import WithBudget, norm_option, usual_budget
 
 AttackFunction = Callable[[Any, Any, Any, float], Any]
@@ -39,13 +39,17 @@ class BudgetSettings(WithBudget):
         return math.inf if self.eps is None else self.eps
 
 
+class _ResultSettings(Settings):
+    numbers_only: bool = option(False, "Keep no images in the result, which then needs next to no memory or disk.")
+
+
 class _MethodSettings(SeededSettings):
     method: str | AttackFunction = option(
         "pgd", "The attack. From Python, also your own fn(model, x, y, eps), which returns images.", of=METHODS
     )
 
 
-class AttackSettings(BudgetSettings, _MethodSettings):
+class AttackSettings(_ResultSettings, BudgetSettings, _MethodSettings):
     eps: float | None = option(
         _usual_eps, "The budget in pixel units: 8/255 in linf, 0.5 in l2, unbounded for cw, fmn and fab.", low=0
     )
@@ -97,12 +101,12 @@ def _default(name: str) -> Any:
     return getattr(_OWN, name, AttackSettings.options()[name].default)
 
 
-class ImportSettings(BudgetSettings):
+class ImportSettings(_ResultSettings, BudgetSettings):
     name: str = option("Imported images", "What tables and pictures call the attack.")
     project: bool = option(False, "Bring images that are over budget into it, and judge those.")
 
 
-class EvaluateSettings(SeededSettings):
+class EvaluateSettings(_ResultSettings, SeededSettings):
     norm: str = norm_option()
     preset: str = option("default", "thorough also spends full budgets on every survivor.", of=("default", "thorough"))
 

@@ -12,6 +12,7 @@ from explorer.causal.grad_cam import GradCam
 from explorer.causal.settings import AttributionSettings
 from explorer.core.device import full_precision
 from explorer.core.errors import InputError
+from explorer.core.lazy import blocks
 from explorer.core.progress import Progress, Run, stage
 from explorer.core.result import ImageResult
 from explorer.core.runner import Runner
@@ -53,7 +54,8 @@ class AttributionResult(ImageResult):
     def _columns(self) -> dict[str, Any]:
         if self.clean_maps is None:
             return super()._columns()
-        similarity = F.cosine_similarity(self.maps.flatten(1), self.clean_maps.flatten(1))
+        pairs = zip(blocks(self.maps), blocks(self.clean_maps), strict=True)
+        similarity = torch.cat([F.cosine_similarity(a.flatten(1), b.flatten(1)) for a, b in pairs])
         return {**super()._columns(), "cosine_to_clean_map": similarity}
 
 

@@ -35,7 +35,7 @@ def run_detector_comparison(
     model: ModelSource, images: ImageSource, settings: DetectorTrialSettings, *, calibration: ImageSource
 ) -> Run[DetectorComparison]:
     """ROC curves of `detect`, confidence alone and feature squeezing, under full, minimal and adaptive attacks."""
-    inputs = open_inputs(model, images)
+    inputs = yield from open_inputs(model, images).readable()
     others = open_calibration(inputs, calibration, settings, settings.calibration_count).images
     model, runner, groups = inputs.model, inputs.runner, Groups(inputs.runner, settings)
     pgd = partial(AttackSettings, eps=settings.eps, norm=settings.norm, seed=settings.seed)

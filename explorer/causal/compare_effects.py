@@ -10,6 +10,7 @@ from explorer.causal import metrics
 from explorer.causal.effects import run_effects
 from explorer.causal.settings import EffectSettings, RegionSettings
 from explorer.core.errors import InputError
+from explorer.core.lazy import blocks, digest
 from explorer.core.progress import Run, stage
 from explorer.core.rates import Mean
 from explorer.core.result import ImageResult, Result
@@ -110,14 +111,14 @@ def run_effect_comparison(
     """The sparsity, roughness and texture of exact maps are measured, for the attack's successes."""
     if not isinstance(attack, AttackResult) or not attack.success.any():
         raise InputError("compare_effects needs the result of an attack that succeeded on some images.")
-    if reversal is not None and not torch.equal(getattr(reversal, "given", attack.clean), attack.images):
+    if reversal is not None and digest(getattr(reversal, "given", attack.clean)) != digest(attack.images):
         raise InputError("reversal must be the result of reverse on this very attack.")
     results = [attack.before_attack(), attack, *([] if reversal is None else [reversal])]
     maps = []
     for place, each in enumerate(results):
         run = run_effects(model, load_images(each)[attack.success], EffectSettings(**settings.as_dict()))
         maps.append((yield from stage(run, place / len(results), 1 / len(results))))
-    clean = maps[0]
+    clean, grid = maps[0], maps[0].effects.shape[1:]
     return EffectComparison(
         settings=settings.as_dict(),
         model_name=clean.model_name,
@@ -128,5 +129,5 @@ def run_effect_comparison(
         origins=[each.origin for each in results[1:]],
         intervention=clean.intervention,
         effects=torch.stack([each.effects for each in maps]),
-        textures=metrics.texture(clean.images, clean.patch_size, clean.effects.shape[1:]),
+        textures=torch.cat([metrics.texture(each, clean.patch_size, grid) for each in blocks(clean.images)]),
     )

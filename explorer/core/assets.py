@@ -12,3 +12,9 @@ ASSETS = _PACKAGE / "assets" if (_PACKAGE / "assets").is_dir() else _PACKAGE.par
 
 def cache_folder() -> Path:
     return user_cache_path("robustness-explorer")
+
+
+def scratch_folder() -> Path:
+    """For large temporary files. The system's own folder for those is often in memory."""
+    (folder := cache_folder() / "scratch").mkdir(parents=True, exist_ok=True)
+    return folder

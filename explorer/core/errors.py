@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and is fit to show to the user as it is."""
 
 
+class OutOfSpace(InputError):
+    """The disk or the memory ran out on the way. What was finished before still holds."""
+
+
 def did_you_mean(name: str, known: Sequence[str]) -> str:
     """A sentence to end a message with, or nothing."""
     close = difflib.get_close_matches(name, known, n=3)

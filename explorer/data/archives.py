@@ -1,26 +1,45 @@
 """Zip files, which read as the folder that they were made from."""
 
+import shutil
 import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from explorer.core.assets import scratch_folder
 from explorer.core.errors import InputError
+from explorer.core.lazy import is_large
 from explorer.data.limits import check_zip
 
 
-@contextmanager
-def unpacked(path: Path) -> Iterator[Path]:
-    """The archive as a temporary folder. Errors in the block name the archive, and not that folder."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        _extract(path, folder)
+class Scratch:
+    """A temporary folder that is deleted once nothing refers to it."""
+
+    def __init__(self, *, is_large: bool) -> None:
+        self.folder = Path(tempfile.mkdtemp(dir=scratch_folder() if is_large else None))
+        self.delete = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+    def write(self, name: str, content: bytes) -> Path:
         try:
-            yield folder
-        except InputError as error:
-            raise type(error)(str(error).replace(str(folder), str(path))) from error
+            (path := self.folder / name).write_bytes(content)
+        except OSError as error:
+            raise InputError(f"Could not unpack the pictures into {self.folder}: {error.strerror}.") from error
+        return path
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Scratch]:
+    """The archive as a temporary folder. Errors in the block name the archive, and not that folder."""
+    scratch = Scratch(is_large=is_large([path.stat().st_size // 4]))
+    try:
+        _extract(path, scratch.folder)
+        yield scratch
+    except InputError as error:
+        scratch.delete()
+        raise type(error)(str(error).replace(str(scratch.folder), str(path))) from error
 
 
 def _extract(path: Path, folder: Path) -> None:

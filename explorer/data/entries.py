@@ -1,36 +1,36 @@
 """Images that are listed but not decoded yet, and decoding them into an `ImageSet`."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+import torch
 from torch import Tensor
 
+from explorer.core.classifier import InputSpec
 from explorer.core.errors import InputError
-from explorer.data.darkness import with_darkness_checked
+from explorer.core.lazy import LazyTensor, is_large
+from explorer.core.pixel_file import PixelFile
+from explorer.data.archives import Scratch
+from explorer.data.darkness import darkness, with_darkness_checked
+from explorer.data.decoding import Entry as Entry
+from explorer.data.decoding import decoded
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import with_labels
-from explorer.data.limits import check_size
-from explorer.data.pictures import UnreadablePicture, from_picture, is_animated, open_pages, pages_of
-from explorer.data.pixels import arranged, fit, from_array, is_binary, stack
+from explorer.data.lazy_pictures import Pictures
+from explorer.data.limits import check_size, may_be_lazy
+from explorer.data.pictures import pages_of
+from explorer.data.pixels import fit, is_binary, stack
 from explorer.data.reading import Reading
 from explorer.data.tables import as_frame
 
-
-class Entry(NamedTuple):
-    name: str
-    content: Any
-    """A path, an encoded picture, a PIL image, an array or a tensor."""
-    label: Any = None
-    metadata: dict[str, Any] | None = None
-    page: int = 0
-    is_prepared: bool = False
-    """Whether it was saved as a model saw it, so that to resize and crop it again would change it."""
+_SAMPLE = 8
+Decoded = Iterator[tuple[int, Entry, Tensor]]
 
 
 class Listing(NamedTuple):
@@ -39,10 +39,17 @@ class Listing(NamedTuple):
     entries: Iterable[tuple[int, Entry]]
     source_count: int | None
     warnings: Sequence[str] = ()
+    again: Callable[[], Iterable[tuple[int, Entry]]] | None = None
+    """Lists them anew, where all are encoded pictures. Only such a set can wait to be decoded."""
 
 
 def first_of(entries: Iterable[Entry], limit: int | None, count: int | None = None) -> Listing:
     return Listing(enumerate(islice(entries, limit)), count)
+
+
+def of_files(entries: list[tuple[int, Entry]], count: int, warnings: Sequence[str] = ()) -> Listing:
+    are_files = all(isinstance(each.content, Path) for _, each in entries)
+    return Listing(entries, count, warnings, entries.copy if are_files else None)
 
 
 def spread_rows(labels: Sequence[Any], limit: int | None) -> list[int]:
@@ -67,29 +74,76 @@ def by_page(entry: Entry) -> list[Entry]:
 
 
 def read_listing(listing: Listing, reading: Reading) -> ImageSet:
-    """Decode images one by one. A damaged file is named and left out, together with its label."""
-    images, rows, kept = [], [], []
-    problems: list[str] = []
-    values, are_binary = 0, True
-    for row, entry, pixels in _decoded(listing.entries, reading, problems):
+    """A damaged file is named and left out, together with its label. A large set's pixels stay out of memory."""
+    images, kept, problems = list[Tensor](), list[tuple[int, Entry]](), list[str]()
+    values, are_binary, expected = 0, True, min(listing.source_count or 0, reading.limit or math.inf)
+    rest = decoded(listing.entries, reading, problems)
+    for row, entry, pixels in rest:
         check_size(values := values + pixels.numel())
         are_binary = are_binary and is_binary(entry.content)
         images.append(pixels)
-        rows.append(row)
-        kept.append(entry._replace(content=None))
-    if not images:
-        raise InputError(problems[0] if problems else "There are no images.")
+        kept.append((row, entry._replace(content=None)))
+        in_all = int(values * max(1, expected / len(images)))
+        if len(images) >= _SAMPLE and is_large([in_all]) and may_be_lazy() and not are_binary:
+            break
+    else:
+        if not images:
+            raise InputError(problems[0] if problems else "There are no images.")
+        found = _as_set(stack(images, reading.spec), kept, listing, reading, problems + _mixed_sizes(images))
+        return with_darkness_checked(found, are_binary=are_binary)
+    first = stack(images, reading.spec)
+    if listing.again is None:
+        pixels = _spilled(first, rest, kept, problems)
+        return _as_set(pixels, kept, listing, reading, problems + _mixed_sizes(images))
+    kept, scratch = _as_files(listing.again(), reading.scratch)
+    source = Pictures([each for _, each in kept], replace(reading, scratch=scratch), tuple(first.shape[1:]))
+    return _as_set(LazyTensor(source, torch.arange(len(kept))), kept, listing, reading, _mixed_sizes(images))
+
+
+def _mixed_sizes(images: list[Tensor]) -> list[str]:
+    are_mixed = len({each.shape[1:] for each in images}) > 1
+    return ["The images differ in size, so they were cut to 224x224. model= fits them to a model."] * are_mixed
+
+
+def _spilled(first: Tensor, rest: Decoded, kept: list[tuple[int, Entry]], problems: list[str]) -> Tensor:
+    """A Dataset's images go to a file as they come. Its labels take a pass anyway, and a second might differ."""
+    file, common = PixelFile.to_append(tuple(first.shape[1:]), None, []), InputSpec(first.shape[1], first.shape[2:])
+    file.append(first)
+    problems += darkness(first.numpy(), [each.name for _, each in kept])
+    refitted = 0
+    for row, entry, pixels in rest:
+        refitted += pixels.shape != first.shape[1:]
+        file.append(fit(pixels[None], common))
+        kept.append((row, entry._replace(content=None)))
+    problems += [f"{refitted:,} of the images were fitted to the size and channels of the first ones."] * bool(refitted)
+    return file.first(len(kept))
+
+
+def _as_files(
+    entries: Iterable[tuple[int, Entry]], scratch: Scratch | None
+) -> tuple[list[tuple[int, Entry]], Scratch | None]:
+    """Pictures that lie within another file are copied out of it, still encoded, so that any one can be read alone."""
+    found = []
+    for row, entry in entries:
+        if isinstance(entry.content, bytes):
+            scratch = scratch or Scratch(is_large=True)
+            entry = entry._replace(content=scratch.write(f".picture-{row}", entry.content))
+        found.append((row, entry._replace(content=entry.content.absolute())))
+    return found, scratch
+
+
+def _as_set(
+    pixels: Tensor, entries: list[tuple[int, Entry]], listing: Listing, reading: Reading, problems: list[str]
+) -> ImageSet:
+    kept = [each for _, each in entries]
     found = ImageSet(
-        images=stack(images, reading.spec),
+        images=pixels,
         names=[each.name for each in kept],
         metadata=as_frame([each.metadata or {} for each in kept]),
-        rows=rows,
+        rows=[row for row, _ in entries],
         source_count=listing.source_count,
         warnings=[*listing.warnings, *problems],
     )
-    if len({each.shape[1:] for each in images}) > 1:
-        found = found.warned("The images differ in size, so they were cut to 224x224. model= fits them to a model.")
-    found = with_darkness_checked(found, are_binary=are_binary)
     labels = [each.label.tolist() if isinstance(each.label, Tensor | np.ndarray) else each.label for each in kept]
     if reading.has_labels or all(label is None for label in labels):
         return found
@@ -99,42 +153,3 @@ def read_listing(listing: Listing, reading: Reading) -> ImageSet:
             "In a folder of class folders, each picture must be inside one."
         )
     return with_labels(found, labels)
-
-
-def _decoded(
-    entries: Iterable[tuple[int, Entry]], reading: Reading, problems: list[str]
-) -> Iterator[tuple[int, Entry, Tensor]]:
-    animated = []
-    # The pages of one file are decoded together.
-    for _, group in groupby(entries, lambda each: each[1].content if isinstance(each[1].content, Path) else each[0]):
-        pages, done = list(group), 0
-        row, entry = pages[0]
-        if not isinstance(entry.content, Path | bytes):
-            yield row, entry, _from_memory(entry, reading)
-            continue
-        spec = replace(reading.spec, crop_mode="center") if entry.is_prepared else reading.spec
-        try:
-            for picture in open_pages(entry.content, [each.page for _, each in pages]):
-                pixels = from_picture(picture, spec)
-                animated += [entry.name] * is_animated(picture)
-                yield *pages[done], pixels
-                done += 1
-        except UnreadablePicture as error:
-            problems += [f"Could not read {each.name}: {error}." for _, each in pages[done:]]
-    if animated:
-        problems.append(f"Only the first frame was read of {len(animated):,} animations, such as {animated[0]}.")
-
-
-def _from_memory(entry: Entry, reading: Reading) -> Tensor:
-    content = entry.content
-    if isinstance(content, Image.Image):
-        try:
-            return from_picture(content, reading.spec)
-        except UnreadablePicture as error:
-            raise InputError(f"Could not read image {entry.name}: {error}.") from error
-    if not isinstance(content, Tensor | np.ndarray):
-        raise InputError(f"An image is a file, a PIL image, an array or a tensor, not a {type(content).__name__}.")
-    pixels = from_array(arranged(content, reading, is_one=True))
-    if len(pixels) != 1:
-        raise InputError(f"Each item must be one image, not a batch of shape {tuple(content.shape)}.")
-    return fit(pixels, reading.spec)[0]

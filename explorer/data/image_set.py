@@ -9,17 +9,19 @@ import torch
 from torch import Tensor
 
 from explorer.core.errors import InputError
+from explorer.core.lazy import as_lazy, digest, read_ahead, select
+from explorer.core.progress import Progress, Run, outcome
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PAIRS_SHOWN = 10
+_PAIRS_SHOWN, _MOST_WARNINGS, _CHECKED_AT_ONCE = 10, 20, 32
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ImageSet:
     images: Tensor
-    """float32, (N, C, H, W), in [0, 1], on the CPU."""
+    """float32, (N, C, H, W), in [0, 1], on the CPU. Those of a large set are read when they are asked for."""
     names: list[str]
     labels: Tensor | None = None
     classes: list[str] | None = None
@@ -41,6 +43,8 @@ class ImageSet:
     """Each image's place in its source, as some may have been left out."""
     source_count: int | None = None
     """How many images the source or its split holds, where that is known."""
+    is_checked: bool = False
+    """For a set that is read on demand: all of its files have been read once, and none is damaged."""
     origin: str = ""
     warnings: list[str] = field(default_factory=list)
 
@@ -57,7 +61,7 @@ class ImageSet:
         return replace(
             self,
             # A slice is a view, and so costs no memory.
-            images=self.images[selection if isinstance(selection, slice) else rows],
+            images=select(self.images, selection if isinstance(selection, slice) else rows),
             labels=None if self.labels is None else self.labels[rows],
             names=[self.names[row] for row in rows.tolist()],
             metadata=None if self.metadata is None else self.metadata.iloc[rows.numpy()].reset_index(drop=True),
@@ -66,13 +70,30 @@ class ImageSet:
 
     def content_hash(self) -> str:
         """A hash of the pixels and labels, in their order."""
-        digest = hashlib.sha256(self.images.contiguous().numpy().data)
-        digest.update(b"" if self.labels is None else self.labels.contiguous().numpy().data)
-        return digest.hexdigest()[:16]
+        labels = b"" if self.labels is None else digest(self.labels)
+        return hashlib.sha256(digest(self.images) + labels).hexdigest()[:16]
 
-    def detached(self) -> Self:
-        """With pixels of its own. A slice is a view, and would be pickled with all that it was cut from."""
-        return replace(self, images=self.images.clone(), warnings=[])
+    def readable(self) -> Self:
+        """Without its damaged files. A large set finds those only by reading, which this does."""
+        return outcome(self.check_files())
+
+    def check_files(self, *, hold: bool = False) -> Run[Self]:
+        """`readable`, as a run. With `hold`, the pixels that it reads stay in memory."""
+        if (lazy := as_lazy(self.images)) is None or not (hold or (lazy.source.may_fail and not self.is_checked)):
+            return self
+        is_read, found, parts = list[Tensor](), list[str](), torch.arange(len(self)).split(_CHECKED_AT_ONCE)
+        held, count = torch.empty(lazy.shape if hold else 0), 0
+        for block in read_ahead(lazy, parts):
+            is_read.append(block.is_read)
+            found += block.warnings
+            if hold:
+                held[count : (count := count + len(block.pixels))] = block.pixels
+            yield Progress(len(is_read), len(parts))
+        if not (kept := torch.cat(is_read)).any():
+            raise InputError(found[0])
+        warnings = [*self.warnings, *([] if self.is_checked else shortened(found))]
+        checked = replace(self[kept], is_checked=True, warnings=warnings)
+        return replace(checked, images=held[:count]) if hold else checked
 
     def warned(self, warning: str) -> Self:
         return replace(self, warnings=[*self.warnings, warning])
@@ -100,3 +121,9 @@ class ImageSet:
         count = f"{len(self):,}" + (f" of {self.source_count:,}" if (self.source_count or 0) > len(self) else "")
         first = f"ImageSet({count} {labelled} images, {channels}x{height}x{width}, from {self.describe_source()})"
         return "\n".join([first, *self.describe_mapping(), *(f"Warning: {warning}" for warning in self.warnings)])
+
+
+def shortened(warnings: list[str]) -> list[str]:
+    """A large set could have one for each of thousands of files."""
+    more = len(warnings) - _MOST_WARNINGS
+    return warnings[:_MOST_WARNINGS] + [f"And {more:,} more warnings about single files."] * (more > 0)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from explorer.core.errors import InputError
-from explorer.data.entries import Entry, Listing, by_page, first_of, read_listing, spread_rows
+from explorer.data.entries import Entry, Listing, by_page, first_of, of_files, read_listing, spread_rows
 from explorer.data.image_set import ImageSet
 from explorer.data.keys import choose_keys
 from explorer.data.label_table import list_files
@@ -45,7 +45,7 @@ def _list_items(items: Any, reading: Reading) -> Listing:
         if reading.table is not None:
             return list_files(entries, reading)
         entries = [page for each in entries for page in by_page(each)]
-        return first_of(entries, reading.limit, len(entries))
+        return of_files(list(enumerate(entries[: reading.limit])), len(entries))
     if _is_image_folder(items) and len(getattr(items, "targets", ())) == len(items) and not reading.has_labels:
         rows = spread_rows([int(each) for each in items.targets], reading.limit)
         return Listing(((row, _entry(row, items[row], reading)) for row in rows), len(items))

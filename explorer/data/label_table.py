@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from explorer.core.errors import InputError
-from explorer.data.entries import Entry, Listing, by_page, spread_rows
+from explorer.data.entries import Entry, Listing, by_page, of_files, spread_rows
 from explorer.data.file_names import FileNames
 from explorer.data.keys import FILE_KEYS, LABEL_KEYS, known_keys, listed, named_key
 from explorer.data.reading import NONE, Reading
@@ -28,7 +28,7 @@ def list_files(files: Sequence[Entry], reading: Reading, inside: str = "") -> Li
     entries = [page for each in files for page in by_page(each)]
     # Files are sorted by class more often than not, so the first ones would be no sample.
     rows = spread_rows([None if reading.has_labels else each.label for each in entries], reading.limit)
-    return Listing([(row, entries[row]) for row in rows], len(entries), warnings)
+    return of_files([(row, entries[row]) for row in rows], len(entries), warnings)
 
 
 def _labelled(files: Sequence[Entry], path: Path, reading: Reading, inside: str) -> tuple[list[Entry], list[str]]:

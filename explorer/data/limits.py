@@ -17,13 +17,14 @@ _MOST_GROWTH, _ALWAYS_ALLOWED_BYTES = 100, 10**9
 @dataclass(frozen=True)
 class Limits:
     values: int = 16 * 10**9
-    """Pixel values in one set: 64 GB, or twice ImageNet's validation set at 224 pixels."""
+    """Pixel values in a set that is held in memory: 64 GB."""
     archive_bytes: int = 200 * 10**9
     archive_files: int = 2_000_000
     advice: str = "Read a part with limit=, or smaller images with model=."
 
 
-_LIMITS = ContextVar("limits", default=Limits())  # noqa: B039
+_USUAL = Limits()
+_LIMITS = ContextVar("limits", default=_USUAL)
 
 
 @contextmanager
@@ -35,6 +36,11 @@ def limited_to(limits: Limits) -> Iterator[None]:
             yield
     finally:
         _LIMITS.reset(token)
+
+
+def may_be_lazy() -> bool:
+    """A stranger's files are read at once, within their limits, and are not kept."""
+    return _LIMITS.get() is _USUAL
 
 
 def check_size(values: int) -> None:

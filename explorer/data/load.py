@@ -17,6 +17,7 @@ from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import InputError
+from explorer.core.lazy import as_lazy
 from explorer.core.options import Settings, option
 from explorer.core.result import ImageResult
 from explorer.core.storage import PathLike
@@ -26,9 +27,9 @@ from explorer.data.folders import read_folder
 from explorer.data.image_set import ImageSet
 from explorer.data.items import read_items
 from explorer.data.labels import match_classes, with_labels
+from explorer.data.lazy_pictures import fit_lazily
 from explorer.data.metadata import rows_in, with_metadata
 from explorer.data.parquet import read_parquet
-from explorer.data.pixels import fit
 from explorer.data.public_sets import PUBLIC_SETS, read_public_set
 from explorer.data.reading import NONE, Reading
 from explorer.data.suffixes import LABEL_SUFFIXES, PICTURE_SUFFIXES
@@ -166,11 +167,13 @@ def _read(source: Any, reading: Reading) -> ImageSet:
             source=source.data_source or "a result",
             origin=source.origin,
         )
+    if as_lazy(source) is not None:
+        source = ImageSet(images=source, names=[str(row) for row in range(len(source))])
     if isinstance(source, ImageSet):
         if len(source) == 0:
             raise InputError("There are no images.")
         found = source[: reading.limit]
-        return replace(found, images=fit(found.images, reading.spec), rows=None, source_count=len(source))
+        return replace(found, images=fit_lazily(found.images, reading.spec), rows=None, source_count=len(source))
     if isinstance(source, Tensor | np.ndarray):
         return read_array(source, reading)
     if isinstance(source, Image.Image):
@@ -202,8 +205,8 @@ def _read_path(source: str | os.PathLike[str], reading: Reading) -> ImageSet:
 def _read_file(path: Path, reading: Reading) -> ImageSet:
     suffix = path.suffix.lower()
     if suffix == ".zip":
-        with unpacked(path) as folder:
-            return read_folder(folder, reading, is_zip=True)
+        with unpacked(path) as scratch:
+            return read_folder(scratch.folder, replace(reading, scratch=scratch), is_zip=True)
     if suffix in LABEL_SUFFIXES:
         return read_folder(path.parent, replace(reading, table=reading.table or path))
     if reading.table is not None and suffix in (".npz", ".npy", ".parquet"):

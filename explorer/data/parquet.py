@@ -32,7 +32,11 @@ def read_parquet(files: Sequence[Path], reading: Reading) -> ImageSet:
     import pyarrow.parquet as pq
 
     def entries() -> Iterator[Entry]:
-        batches = (batch for file in files for batch in pq.ParquetFile(file).iter_batches(1024))
+        batches = (
+            batch
+            for file in files
+            for batch in pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False).iter_batches(256)
+        )
         for index, row in enumerate(row for batch in batches for row in batch.to_pylist()):
             picture, label, metadata = row[column] or {}, row.get(label_column), {key: row.get(key) for key in others}
             # The Hub marks unlabelled rows with -1.
@@ -56,7 +60,8 @@ def read_parquet(files: Sequence[Path], reading: Reading) -> ImageSet:
             unpacked = sum(metadata.row_group(each).total_byte_size for each in range(metadata.num_row_groups))
             check_archive(file, unpacked)
             count += metadata.num_rows
-        found = read_listing(first_of(entries(), reading.limit, count), reading)
+        listing = first_of(entries(), reading.limit, count)
+        found = read_listing(listing._replace(again=lambda: first_of(entries(), reading.limit).entries), reading)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{files[0]} is not a Parquet file, or it is cut off ({error}).") from error
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})

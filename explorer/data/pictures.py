@@ -103,7 +103,10 @@ def from_picture(picture: Image.Image, spec: InputSpec) -> Tensor:
         picture = picture.resize((width, height), Image.Resampling[spec.interpolation.upper()])
     pixels = torch.from_numpy(np.atleast_3d(np.array(picture))).permute(2, 0, 1)
     pixels = pixels if spec.size is None else centre_crop(pixels, spec.size)
-    return pixels / 255 if white is None else pixels.clamp(0, 1)
+    # In NumPy, as this runs beside the model, and torch would wake a second team of threads.
+    return (
+        torch.from_numpy(np.divide(pixels.numpy(), np.float32(255), order="C")) if white is None else pixels.clamp(0, 1)
+    )
 
 
 def _white(picture: Image.Image) -> int | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from explorer.core.classifier import InputSpec
+from explorer.data.archives import Scratch
 
 NONE = "none"
 """As `split` or `label_key`: the source has none, whatever it looks like."""
@@ -28,3 +29,5 @@ class Reading:
     image_key: str | None = None
     label_key: str | None = None
     layout: str | None = None
+    scratch: Scratch | None = None
+    """The temporary folder that the files lie in, which lasts for as long as something may read them."""

@@ -23,6 +23,7 @@ from explorer.nas.rules import BANDITS
 from explorer.nas.settings import BanditSettings, SearchSettings
 from explorer.nas.trials import Trials
 from explorer.run.checkpoint import Slot, State
+from explorer.training.split import ready_to_learn
 
 _BASELINES = ("ucb", "random")
 # Keeping copies the shared weights, so it is not done after every trial.
@@ -47,7 +48,7 @@ def run_search(
     elif callable(source):
         source = FunctionProblem(source, edges, operations, settings)
     elif not isinstance(source, Problem):
-        source = Trials(load_for_fitting(source), settings, choose_device(device))
+        source = Trials((yield from ready_to_learn(load_for_fitting(source))), settings, choose_device(device))
     shown, wanted = settings.as_dict() | source.details, is_table if settings.baselines is None else settings.baselines
     others = [each for each in _BASELINES if wanted and each != settings.rule]
     width = 1 / (1 + len(others))

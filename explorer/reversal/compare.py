@@ -33,7 +33,7 @@ def run_reversal_comparison(
     model: ModelSource, images: ImageSource, settings: ReversalComparisonSettings
 ) -> Run[ReversalComparison]:
     """Accuracy with the reversal, without it, and with noise in its place."""
-    inputs = open_inputs(model, images)
+    inputs = yield from open_inputs(model, images).readable()
     model, images = inputs.model, inputs.images
     head_of(model, inputs.runner.weights_hash)
     first = replace(inputs, images=images[: settings.adaptive_count])

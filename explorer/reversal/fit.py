@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from explorer.core.classifier import Classifier
 from explorer.core.draws import global_draws, image_streams, stream
 from explorer.core.errors import InputError
+from explorer.core.lazy import select
 from explorer.core.progress import Progress, Run, stage
 from explorer.data.load import ImageSource, load_for_method
 from explorer.models.contrastive_head import ContrastiveHead
@@ -35,7 +36,7 @@ def run_fit(
     if len(images) < 8:
         raise InputError(f"A contrastive head needs at least 8 images to tell apart, not {len(images)}.")
     draws = stream(settings.seed, "head")
-    images = images[torch.randperm(len(images), generator=draws)[: settings.image_count]]
+    images = select(images, torch.randperm(len(images), generator=draws)[: settings.image_count])
     runner = (inputs := open_inputs(model, images)).runner
     # The classifier is frozen, so its features are computed once.
     work = partial(_view_features, settings, FITTING_VIEWS.suiting(digits=digits), layer)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from explorer.core.errors import InputError
+from explorer.core.lazy import block_rows
 from explorer.core.rates import Rate
 from explorer.core.result import ImageResult
 
@@ -40,12 +41,16 @@ class ReversalResult(ImageResult):
         """
         if self.clean is None or (step is not None and self.path is None):
             raise InputError("This needs the reversal of an attack's result, and for one step, replay=True.")
-        points = self.images if step is None or self.path is None else self.path[:, step]
-        attack, reversal = (self.given - self.clean).flatten(1), (points - self.given).flatten(1)
-        size = attack.norm(dim=1).where(attack.any(1), torch.nan)
-        return -(attack * reversal).sum(1) / (size * reversal.norm(dim=1).clamp_min(1e-12)), (attack + reversal).norm(
-            dim=1
-        ) / size
+        found = []
+        for rows in block_rows(self.images):
+            given, clean = self.given[rows], self.clean[rows]
+            points = self.images[rows] if step is None or self.path is None else self.path[rows][:, step]
+            attack, reversal = (given - clean).flatten(1), (points - given).flatten(1)
+            size = attack.norm(dim=1).where(attack.any(1), torch.nan)
+            cosine = -(attack * reversal).sum(1) / (size * reversal.norm(dim=1).clamp_min(1e-12))
+            found.append(torch.stack([cosine, (attack + reversal).norm(dim=1) / size]))
+        cosines, norms_left = torch.cat(found, dim=1)
+        return cosines, norms_left
 
     def summary(self) -> list[str]:
         rate_name = self.rate_name.capitalize()

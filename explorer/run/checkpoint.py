@@ -17,6 +17,7 @@ from torch import Tensor
 
 from explorer.core.errors import InputError
 from explorer.core.fingerprint import fingerprint, for_resuming
+from explorer.core.lazy import as_lazy, digest
 from explorer.core.progress import Progress
 from explorer.core.result import SLOT_TENSOR, Result
 from explorer.core.storage import PathLike, is_safetensors, library_versions, read_stored, write_stored
@@ -38,6 +39,11 @@ class Slot:
         """`identity` gives the model's identity, and then all else that decides the work."""
         self._checkpoint = CURRENT.get()
         self._name, self.earlier = ("", {}) if self._checkpoint is None else self._checkpoint.claim(*identity())
+
+    def pixel_path(self, column: str) -> Path | None:
+        """Where large pixels go, so that they are not written again with each change to the checkpoint."""
+        file = None if self._checkpoint is None else self._checkpoint.file
+        return file and file.with_name(f"{file.name}.{self._name}.{column}.pixels")
 
     def keep(self, state: Callable[[], State]) -> None:
         if self._checkpoint is not None:
@@ -121,7 +127,17 @@ class Checkpoint:
         self._next_write = (now := time.monotonic()) + max(_LEAST_SECONDS, _WORK_FOR_EACH_WRITE * (now - started))
 
 
+def delete_checkpoint(path: PathLike) -> None:
+    """With the files that hold its large pixels."""
+    if (file := Path(path).expanduser()).is_file():
+        beside = [each for slot in _read_slots(file) for each in file.parent.glob(f"*.{slot}.*.pixels")]
+        for each in (file, *(each for each in beside if each.name.startswith(f"{file.name}."))):
+            each.unlink(missing_ok=True)
+
+
 def _memory_of(tensor: Tensor) -> object:
+    if (lazy := as_lazy(tensor)) is not None:
+        return id(lazy.source), digest(lazy.rows)
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 

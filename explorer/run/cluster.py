@@ -2,11 +2,13 @@
 
 import pickle
 import warnings
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
+from weakref import WeakSet
 
 from explorer.core.classifier import Classifier
 from explorer.core.device import choose_device
@@ -16,9 +18,9 @@ from explorer.core.pipeline import private_copy
 from explorer.core.progress import Progress, Run, outcome
 
 Work = Callable[[Classifier, Any], Run[Any]]
-"""From a model and one piece to a run. It must be picklable."""
+"""From a model and one piece to a run. It must be picklable, and a piece says if it `is_reachable` on a worker."""
 
-_SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_BETWEEN_LOOKS, _PIECES_FOR_A_THREAD = 0.2, 8
 
 CURRENT: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
@@ -42,11 +44,14 @@ class Cluster(ExitStack):
             raise InputError(f"client must be a Dask client or a scheduler's address, not a {type(client).__name__}.")
         if not client.nthreads():
             warnings.warn("The cluster has no workers yet. The run waits for some.", stacklevel=2)
-        self._client, self._futures = client, list[Any]()
-        self.callback(client.cancel, self._futures)
+        self._client, self._futures = client, WeakSet[Any]()
+        self.callback(lambda: client.cancel(list(self._futures)))
 
-    def start(self, work: Work, model: Classifier, pieces: Sequence[Any]) -> list[Run[Any]]:
-        """For each `work(model, piece)`, a run that waits for its outcome. The earlier pieces go first."""
+    def start(self, work: Work, model: Classifier, pieces: Iterable[Any]) -> Iterator[Run[Any]]:
+        """For each `work(model, piece)`, a run that waits for its outcome.
+
+        Only a few pieces for each of the workers' threads are under way, so that outcomes do not pile up there.
+        """
         import cloudpickle
 
         # A worker may have no GPU, or another one.
@@ -57,16 +62,19 @@ class Cluster(ExitStack):
             raise InputError(f"The model or attack cannot be pickled, and so not sent to a worker: {error}") from error
         # As a task, and not as scattered data, which the scheduler could not make again after losing a worker.
         shared = self._submit(bytes, packed)
-        return [
-            _awaited(self._submit(_on_a_worker, shared, piece, priority=-place), work(model, piece))
-            for place, piece in enumerate(pieces)
-        ]
+        ahead, most = deque[Run[Any]](), _PIECES_FOR_A_THREAD * max(2, sum(self._client.nthreads().values()))
+        for place, piece in enumerate(pieces):
+            ahead.append(_awaited(self._submit(_on_a_worker, shared, piece, priority=-place), work(model, piece)))
+            if len(ahead) >= most:
+                yield ahead.popleft()
+        yield from ahead
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            self._futures.append(self._client.submit(function, *arguments, pure=False, **options))
-        return self._futures[-1]
+            future = self._client.submit(function, *arguments, pure=False, **options)
+        self._futures.add(future)
+        return future
 
 
 def _awaited(future: Any, here: Run[Any]) -> Run[Any]:
@@ -84,8 +92,8 @@ def _awaited(future: Any, here: Run[Any]) -> Run[Any]:
     if found is not None:
         return found
     warnings.warn(
-        "The model or attack is not the same on a worker, so its images are done here. A global, a class attribute, a "
-        "global hook, a file or a library's version differs there. Keep settings and caches on the model itself.",
+        "The model, the attack or the images' files are not the same on a worker, so its images are done here. A "
+        "global, a class attribute, a global hook, a file or a library's version differs there.",
         stacklevel=2,
     )
     return (yield from here)
@@ -97,7 +105,7 @@ def _identities(work: Work, model: Classifier) -> tuple[str, str]:
 
 def _on_a_worker(packed: bytes, piece: Any) -> Any:
     work, model = _unpacked(packed)
-    return None if model is None else outcome(work(model, piece))
+    return None if model is None or not piece.is_reachable() else outcome(work(model, piece))
 
 
 @lru_cache(maxsize=1)

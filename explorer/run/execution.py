@@ -1,10 +1,11 @@
 """Giving a run its checkpoint and its cluster, which the parts deep inside it then find for themselves."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from explorer.core.errors import InputError
 from explorer.core.progress import Run, relay
 from explorer.core.storage import PathLike
 from explorer.run import checkpoint as checkpoints
@@ -23,7 +24,9 @@ def executed(run: Run[R], checkpoint: PathLike | None = None, client: Any = None
         try:
             result = yield from relay(run, store.watch)
         except BaseException:
-            store.write_if_stale()
+            # The disk may be full, which must not hide why the run ended.
+            with suppress(InputError):
+                store.write_if_stale()
             raise
     store.write(result)
     return store.explained(result)

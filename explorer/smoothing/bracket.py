@@ -52,7 +52,7 @@ class BracketResult(CertificationResult):
 
 def run_bracket(model: ModelSource, images: ImageSource, settings: CertifySettings) -> Run[BracketResult]:
     """The smallest L2 attack is sought, and counts only if PREDICT, on fresh draws, returns another class."""
-    inputs = open_inputs(model, images)
+    inputs = yield from open_inputs(model, images).readable()
     certified = yield from stage(run_certification(inputs.model, inputs.images, settings), 0, 0.5)
     return (yield from stage(attack_certified(inputs, certified, settings), 0.5, 0.5))
 

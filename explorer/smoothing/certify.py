@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from explorer.core.errors import InputError
+from explorer.core.lazy import is_large
 from explorer.core.progress import Progress, Run, relay, stage
 from explorer.core.scores import predicted
 from explorer.data.load import ImageSource
@@ -37,7 +38,7 @@ def run_certification(
         decide_at = sorted(Radius(decide_at=each).decide_at for each in np.ravel(decide_at).tolist())
         if not decide_at:
             raise InputError("decide_at must list one or more radii.")
-    inputs = open_inputs(model, images)
+    inputs = yield from open_inputs(model, images).readable()
     sampler, count = NoiseSampler(inputs.runner, settings.sigma, settings.seed), len(inputs.images)
     rule = Rule(settings.sigma, settings.n, settings.alpha, decide_at, sampler.block)
     about: dict[str, Any] = {"image_count": count, "decide_at": decide_at, "images_hash": inputs.images.content_hash()}
@@ -51,7 +52,8 @@ def run_certification(
     size = _BATCHES_IN_A_CHUNK * inputs.runner.chunk_size // (settings.n0 + settings.n)
     if is_spread := cluster.CURRENT.get() is not None:
         size = max(size, min(_DRAWS_FOR_A_WORKER // settings.n, count // _LEAST_CHUNKS))
-    if decide_at is None or is_spread:
+    # Going abreast holds every undecided image in memory.
+    if decide_at is None or is_spread or is_large(inputs.images.images.shape):
         result = yield from inputs.walk(partial(_certify_chunk, settings, rule), build, settings, max(1, size))
     else:
         result = yield from _all_abreast(inputs, sampler, settings, rule, build)

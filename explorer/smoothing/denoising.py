@@ -47,7 +47,7 @@ class DefenceTrainer:
         self.history: list[dict[str, float | str]] = []
         self.batch_size = min(settings.batch_size, len(images))
         self.steps_per_epoch = len(images) // self.batch_size
-        self._targets = images.new_empty(0)
+        self._targets = torch.empty(0, device=images.device)
         self._has_target = torch.zeros(len(images), dtype=torch.bool, device=images.device)
         self._slot = Slot(lambda: (identity, settings, ImageSet(images=images.cpu(), names=[]).content_hash()))
 

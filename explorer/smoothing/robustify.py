@@ -21,6 +21,7 @@ from explorer.smoothing.black_box import BlackBox, as_classifier, is_model
 from explorer.smoothing.denoising import DefenceTrainer
 from explorer.smoothing.settings import RobustifySettings
 from explorer.smoothing.zo_ae_ds import Task
+from explorer.training.split import ready_to_learn
 
 _QUERIES_AT_ONCE = 512
 
@@ -67,7 +68,7 @@ def run_robustify(
     """`certify` can then smooth the denoiser and the classifier together. The images need no labels."""
     model = as_classifier(black_box, device)
     fitted_to = model if is_model(black_box) and not is_in_memory(images) else None
-    found = load_for_fitting(images, fitted_to)
+    found = yield from ready_to_learn(load_for_fitting(images, fitted_to))
     pixels = found.images.to(model.device)
     identity = model.identity()
     task = classification_task(model, pixels.shape[1:], settings.query_budget, has_gradients=is_model(black_box))

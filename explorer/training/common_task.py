@@ -6,6 +6,7 @@ from typing import Any
 
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
+from explorer.core.progress import Run, stage
 from explorer.data.labels import find_class, match_classes
 from explorer.data.load import load_for_method
 from explorer.run.inputs import Inputs, open_inputs
@@ -20,10 +21,10 @@ def reader_for(models: Sequence[Classifier]) -> Classifier:
 
 def open_for_all(
     models: Sequence[Classifier], source: Any, surrogate: Classifier | None = None
-) -> tuple[list[Inputs], Inputs | None]:
+) -> Run[tuple[list[Inputs], Inputs | None]]:
     """The same pixels for each model and the surrogate, with labels that index that one's own outputs."""
     reader = reader_for(models)
-    images = load_for_method(source, reader)
+    images = yield from stage(load_for_method(source, reader).check_files(), 0, 0)
     if len({each.runner(images.images.shape[1:]).class_count for each in models}) > 1:
         raise InputError("Models are compared on one task, and these differ in their number of classes.")
     everyone = [*models, *([] if surrogate is None else [surrogate])]

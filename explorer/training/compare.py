@@ -40,7 +40,9 @@ def run_comparison(
     chosen = named_attacks(attacks, eps=settings.eps, norm=settings.norm, seed=settings.seed)
     if taken := [each.title for each in chosen if each.title in RESERVED_COLUMNS]:
         raise InputError(f"The table has a column {taken[0]!r} of its own. Give that attack another name.")
-    subjects, stand_in = open_for_all(classifiers, images, None if surrogate is None else load_model(surrogate))
+    subjects, stand_in = yield from open_for_all(
+        classifiers, images, None if surrogate is None else load_model(surrogate)
+    )
     first = subjects[0]
     settings = settings.but(channels=first.runner.shape[0])
     rows: list[dict[str, Any]] = []

@@ -4,6 +4,7 @@ import torch
 
 from explorer.core.classifier import Classifier
 from explorer.core.draws import global_draws, stream
+from explorer.core.lazy import as_lazy, complete, read_ahead
 from explorer.core.progress import Progress, Run
 from explorer.data.image_set import ImageSet
 from explorer.training.augment import augment
@@ -20,7 +21,8 @@ class Learner:
 
     def __init__(self, model: Classifier, training: ImageSet, settings: TrainSettings) -> None:
         self.settings, self.device = settings, model.device
-        self.images, self.labels = training.images.to(self.device), labels_of(training).to(self.device)
+        self.images = training.images if as_lazy(training.images) is not None else training.images.to(self.device)
+        self.labels = labels_of(training).to(self.device)
         self.network = TrainingNetwork(model, self.images.shape[1:], settings)
         is_small_cnn = (model.blueprint or {}).get("architecture") == "small-cnn"
         name = settings.optimiser or ("muon" if is_small_cnn else "sgd" if self.network.tokens is None else "adamw")
@@ -38,9 +40,11 @@ class Learner:
         batches = torch.randperm(len(self.images), generator=draws).tensor_split(self.steps_per_epoch)
         self.network.pipeline.train()
         losses = []
-        for step, rows in enumerate(batches, (number - 1) * self.steps_per_epoch):
+        read = zip(batches, read_ahead(self.images, batches), strict=True)
+        for step, (rows, block) in enumerate(read, (number - 1) * self.steps_per_epoch):
             strength = min(1, (step + 1) / (settings.ramp * total)) if settings.ramp else 1
-            batch = Batch(augment(self.images[rows], draws, flip=settings.flip), self.labels[rows], draws, strength)
+            images = augment(complete(block).to(self.device), draws, flip=settings.flip)
+            batch = Batch(images, self.labels[rows], draws, strength)
             dropping = self.network.dropping_patches(batch.images.shape, settings.token_drop, draws)
             with torch.enable_grad(), global_draws(draws), dropping:
                 loss = loss_for(settings)(self.network, batch, settings)

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
+from torch import Tensor
 
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.device import choose_device
 from explorer.core.errors import InputError
+from explorer.core.lazy import as_lazy
 from explorer.core.pipeline import private_copy
 from explorer.data.image_set import ImageSet
 from explorer.data.load import load_for_fitting
@@ -64,10 +66,15 @@ def untrained_model(architecture: Architecture, images: ImageSet, width: int | N
     blueprint = {"architecture": name, "channels": channels, "size": size, "class_count": class_count_of(images)}
     blueprint |= {} if width is None else {"width": width}
     blueprint |= {"design": _design_in(architecture)} if name == "cells" else {}
-    std, mean = torch.std_mean(images.images, dim=(0, 2, 3))
+    std, mean = torch.std_mean(_sample_of(images.images), dim=(0, 2, 3))
     spec = InputSpec(channels, size, mean.tolist(), std.clamp_min(0.01).tolist())
     network, chosen = build_network(blueprint), choose_device(device)
     return Classifier(network, name=name, spec=spec, device=chosen, classes=images.classes, blueprint=blueprint)
+
+
+def _sample_of(pixels: Tensor) -> Tensor:
+    """Of a set that is read on demand, the first few hundred: they are in random order by now."""
+    return pixels if as_lazy(pixels) is None else pixels[:256]
 
 
 def _copy_of(model: Classifier, images: ImageSet) -> Classifier:

@@ -9,7 +9,7 @@ from explorer.data.load import ImageSource, load_images
 from explorer.training.compare import run_comparison
 from explorer.training.comparison import DefenceComparison
 from explorer.training.settings import CompareSettings, SweepSettings, TrainSettings
-from explorer.training.split import without
+from explorer.training.split import ready_to_learn, without
 from explorer.training.start import Architecture, images_to_learn
 from explorer.training.train import run_training
 
@@ -30,6 +30,7 @@ def run_sweep(
     """All models start from the same seed. `eps` is also the budget of the comparison."""
     weights = _USUAL_WEIGHTS.get(settings.method, (0, 0.1, 0.5, 2)) if weights is None else weights
     images, given = images_to_learn(images, architecture, device)
+    images = yield from ready_to_learn(images)
     settings = settings.but(channels=images.images.shape[1])
     shared = {name: getattr(settings, name) for name in TrainSettings.options()}
     recipes = {each.weights[2]: each for each in (TrainSettings.of(**shared | {"pairing_weight": w}) for w in weights)}

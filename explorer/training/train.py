@@ -21,7 +21,7 @@ from explorer.training.learner import Learner
 from explorer.training.optimiser import restore_momenta, stored_momenta
 from explorer.training.result import TrainingResult
 from explorer.training.settings import TrainSettings
-from explorer.training.split import split_off_validation, without
+from explorer.training.split import ready_to_learn, split_off_validation, without
 from explorer.training.start import Architecture, images_to_learn, untrained_model
 
 # A fall in validation accuracy under PGD that means single-step training has collapsed.
@@ -38,6 +38,7 @@ def run_training(
 ) -> Run[TrainingResult]:
     data = str(images) if isinstance(images, str | os.PathLike) else None
     images, given = images_to_learn(images, architecture, device)
+    images = yield from ready_to_learn(images)
     identity = "" if given is None else given.identity()
     images = images if exclude is None else without(images, exclude)
     settings = settings.but(channels=images.images.shape[1])
