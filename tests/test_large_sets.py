@@ -59,6 +59,10 @@ def little_memory(side=8):
 
 
 @pytest.fixture(autouse=True)
+def in_small_chunks(monkeypatch):
+    small_chunks(monkeypatch)
+
+
 def small_chunks(monkeypatch):
     prepare = Runner.__init__
 

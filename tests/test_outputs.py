@@ -16,6 +16,7 @@ from explorer import cli
 from explorer.cli import main
 from explorer.core import progress
 from explorer.core.result import PART
+from explorer.core.storage import read_stored
 from explorer.plots import figure_files
 from explorer.run.finish import finish
 from tests.browser import CHROMIUM
@@ -204,9 +205,13 @@ def test_a_parts_figure_says_so_and_a_command_without_output_resumes(monkeypatch
     assert len(explained) == 2
 
 
+def holds_a_result(checkpoint):
+    return checkpoint.exists() and "fields" in read_stored(checkpoint)[0]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a signal as Unix does")
 def test_a_real_ctrl_c_in_training_keeps_the_finished_model_and_resumes_to_the_same_weights():
-    words = ["train", "mnist-sample", "--architecture", "small-cnn", "--limit", "256", "--epochs", "12", "--output"]
+    words = ["train", "mnist-sample", "--architecture", "small-cnn", "--limit", "256", "--epochs", "30", "--output"]
     earlier = Path("m.safetensors").read_bytes()
     process = subprocess.Popen(
         [sys.executable, "-m", "explorer", *words, "m.safetensors"],
@@ -217,9 +222,7 @@ def test_a_real_ctrl_c_in_training_keeps_the_finished_model_and_resumes_to_the_s
         # A test run in the background would pass on that it ignores the signal.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    writes = set()
-    while process.poll() is None and len(writes) < 2:
-        writes |= {each.stat().st_mtime_ns for each in Path().glob("*.unfinished")}
+    while process.poll() is None and not holds_a_result(Path("m.safetensors.unfinished")):
         time.sleep(0.005)
     process.send_signal(signal.SIGINT)
     assert process.communicate()[1].endswith("interrupted. The same command goes on from where it stopped.\n")

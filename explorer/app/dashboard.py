@@ -24,6 +24,7 @@ from explorer.core.errors import InputError
 from explorer.data.load import is_in_memory, load_images
 from explorer.models.load import ModelSource, load_model
 from explorer.plots.dispatch import load_plotting
+from explorer.run.finish import finish
 
 Functions = Mapping[str, Callable[..., Any]]
 
@@ -93,10 +94,13 @@ def _with_inputs(own: Own, model: ModelSource | None, images: Any) -> Own:
             raise InputError(f"This result was made with {images.model_name}. Pass that model, or result.images.")
         clean, source = load_images(images.before_attack()), "ex.load_images(your_result.before_attack())"
         return replace(own, images=clean, result=replace(images, indices=None), images_source=source)
-    if images is None or own.model is None or is_in_memory(images):
-        return replace(own, images=None if images is None else load_images(images))
-    source = f"ex.load_images(your_images, model={own.model_source})"
-    return replace(own, images=load_images(images, model=own.model), images_source=source)
+    if images is None:
+        return own
+    fitted_to = None if is_in_memory(images) else own.model
+    if fitted_to is not None:
+        own = replace(own, images_source=f"ex.load_images(your_images, model={own.model_source})")
+    # An image has one number on every page, so a large set's damaged files must be known from the start.
+    return replace(own, images=finish(load_images(images, model=fitted_to).check_files(), "Checking the files"))
 
 
 _OPEN: dict[str, tuple[Screen, pmui.Page]] = {}

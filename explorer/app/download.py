@@ -13,7 +13,10 @@ from explorer.app.widgets import button, column, html_pane
 from explorer.attacks.result import AttackResult
 from explorer.calls import start
 from explorer.core.classifier import Classifier
+from explorer.core.errors import InputError
 from explorer.core.progress import Run, stage
+
+_MOST_BYTES = 2**30
 
 
 class Download:
@@ -45,6 +48,8 @@ class Download:
 
 
 def _zipped(model: Classifier, result: AttackResult) -> Run[tuple[bytes, AttackResult]]:
+    if result.images.nbytes > _MOST_BYTES:
+        raise InputError("That is too much for a browser. Use “Copy as Python”, and export from there.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "adversarial"
         checked = yield from stage(start("export", model, result, folder=folder), 0, 1)

@@ -33,6 +33,7 @@ _REMEDIES = {
     r"if labels= names it": "if it is uploaded by itself",
     r"load the model without classes=": "open the model without Classes",
     r"Read a part with limit=, or smaller images with model=\.": "Upload fewer images, or smaller ones.",
+    r" numbers_only=True keeps none\.": " Evaluate fewer images.",
     r" model= fits them to a model\.": "",
     r"or pass them as uint8": "or save them as bytes",
     r"try evaluate, which works around it": "see the Failures page, whose evaluation works around it",

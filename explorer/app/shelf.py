@@ -29,6 +29,11 @@ class Own:
     model_source: str = "ex.load_model(your_model)"
     images_source: str = "ex.load_images(your_images)"
 
+    @property
+    def given_images(self) -> Given:
+        is_checked = self.images is not None and self.images.is_checked
+        return Given(self.images_source + ".readable()" * is_checked, self.images)
+
 
 class Shelf:
     def __init__(self, own: Own, kept: Values) -> None:
@@ -85,7 +90,7 @@ class Shelf:
         """Fitted to the model."""
         model, own = self.model(model_name, device), self.own_model(model_name)
         if name == YOUR_IMAGES:
-            given = Given(self.own.images_source, self.own.images)
+            given = self.own.given_images
             is_theirs = own is not None and self.own.model is not None and own.network is self.own.model.network
             return (given if is_theirs else Call("load_images", given, model=model)).called("images", name)
         if name != UPLOADED:

@@ -18,7 +18,7 @@ from explorer.threats.norms import NORMS, describe_distance
 
 OTHER_MODEL = "another model…"
 COUNTS = {"the first 20": FIRST_COUNT, "the first 100": 100, "all": 10**9}
-_UPLOADS = "Pictures, or a zip, .npz or Parquet file; and perhaps a CSV table of labels."
+_UPLOADS = "Pictures, or a zip, NumPy or Parquet file; and perhaps a table of labels, as CSV or Excel."
 _TARGET_RULES = {"any wrong class": NONE, "a random class": "random", "the least likely class": "least-likely"}
 
 

@@ -1,5 +1,6 @@
 """Opening what visitors upload: within limits, and never as code."""
 
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -13,11 +14,10 @@ from torch.overrides import TorchFunctionMode
 from explorer.app.call import Upload
 from explorer.core.classifier import Classifier
 from explorer.core.errors import InputError
-from explorer.core.options import TABLE_SUFFIXES
 from explorer.data.image_set import ImageSet
 from explorer.data.limits import Limits, check_zip, limited_to
 from explorer.data.load import load_for_fitting, load_images
-from explorer.data.pixels import PICTURE_SUFFIXES
+from explorer.data.suffixes import LABEL_SUFFIXES, PICTURE_SUFFIXES, SET_SUFFIXES
 from explorer.models.load import load_model
 from explorer.results import load_result
 from explorer.smoothing.result import CertificationResult
@@ -26,32 +26,31 @@ UPLOAD_BYTES = 500_000_000
 LIMITS = Limits(
     values=250_000_000, archive_bytes=10**9, archive_files=100_000, advice="That is the limit for the page."
 )
-SET_SUFFIXES = (".zip", ".npz", ".parquet")
-IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, *SET_SUFFIXES, *TABLE_SUFFIXES)
+IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, *SET_SUFFIXES, *LABEL_SUFFIXES)
 _LARGEST_SIDE = 2048
 
 
 def is_table(file: Upload) -> bool:
-    return file.name.lower().endswith(TABLE_SUFFIXES)
+    return file.name.lower().endswith(LABEL_SUFFIXES)
 
 
 def open_images(files: Sequence[Upload], model: Classifier) -> ImageSet:
     """Pictures or one set, perhaps with a table of labels."""
     with _on_disk(files) as paths:
-        tables = [each for each in paths if each.suffix.lower() in TABLE_SUFFIXES]
+        tables = [each for each in paths if each.suffix.lower() in LABEL_SUFFIXES]
         others = [each for each in paths if each not in tables]
         is_set = any(each.suffix.lower() in SET_SUFFIXES for each in others)
         if len(tables) == 1 and not others:
             raise InputError("That is a table of labels. Now upload the pictures that it names.")
         if len(tables) > 1 or not others or (is_set and len(others) > 1):
-            raise InputError("Choose pictures, or one zip, .npz or Parquet file, with at most one table of labels.")
+            raise InputError("Choose pictures, or one zip, NumPy or Parquet file, with at most one table of labels.")
         return load_images(others[0] if is_set else others, labels=next(iter(tables), None), model=model)
 
 
 def open_training_set(file: Upload) -> ImageSet:
     with _on_disk([file]) as (path,):
         if path.suffix.lower() not in SET_SUFFIXES:
-            raise InputError("A set is one zip, .npz or Parquet file.")
+            raise InputError("A set is one zip, NumPy or Parquet file.")
         return load_for_fitting(path)
 
 
@@ -76,7 +75,10 @@ def open_model(file: Upload, architecture: Classifier | str | None, device: str 
             )
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged: its description lacks or garbles {error}.") from error
-    return checked_size(model.but(name=path.name))
+    # Of a file with several sets of weights, the name says which were taken.
+    added = model.name.removeprefix(getattr(architecture, "name", ""))
+    taken = re.search(r" \((EMA |raw )?weights from [^(]*\)$", added)
+    return checked_size(model.but(name=path.name + (taken[0] if taken else "")))
 
 
 def checked_size(model: Classifier) -> Classifier:

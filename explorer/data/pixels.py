@@ -14,7 +14,6 @@ from explorer.core.errors import InputError
 from explorer.data.layouts import as_nchw, layout_of
 from explorer.data.limits import check_size
 from explorer.data.reading import Reading
-from explorer.data.suffixes import PICTURE_SUFFIXES as PICTURE_SUFFIXES
 from explorer.models.load import STATED_RESIZE
 
 LUMA = (0.299, 0.587, 0.114)

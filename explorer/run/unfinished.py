@@ -33,7 +33,8 @@ def file_for(key: str) -> Iterator[Path | None]:
 def _delete_the_oldest(folder: Path) -> None:
     # Another server may be tidying the same folder.
     with suppress(FileNotFoundError):
-        ages = sorted((time.time() - each.stat().st_mtime, each) for each in folder.iterdir() if each not in _IN_USE)
+        runs = [each for each in folder.iterdir() if each not in _IN_USE and each.suffix != ".pixels"]
+        ages = sorted((time.time() - each.stat().st_mtime, each) for each in runs)
         for place, (seconds, path) in enumerate(ages, 1):
             if place >= MOST_KEPT or seconds > DAYS_KEPT * 24 * 3600:
                 _delete(path)
@@ -43,4 +44,5 @@ def _delete(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
-        path.unlink(missing_ok=True)
+        for each in (path, *path.parent.glob(f"{path.name}.*.pixels")):
+            each.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from explorer.app.remedies import in_the_pages_words
 from explorer.core.assets import ASSETS
 from tests.driving import Driver
 from tests.known import linear, pixels
+from tests.test_large_sets import PIXELS, files_of, little_memory, small_chunks, write_folder
 
 PHOTOS = sorted((ASSETS / "images" / "photos").glob("*.png"))
 
@@ -162,3 +163,19 @@ def test_an_old_value_that_the_browser_sends_back_is_put_right():
     page = Driver(linear(), pixels(), page="Failures")
     page.control("Export").disabled, page.control("Budget ε").value_label = True, "1/255"
     assert (page.control("Export").disabled, page.control("Budget ε").value_label) == (False, "8/255")
+
+
+def test_all_of_a_large_set_is_evaluated_and_paged_through(tmp_path, cache, monkeypatch):
+    small_chunks(monkeypatch)
+    files_of(folder := write_folder(tmp_path / "pictures"))[10].write_bytes(b"")
+    model = ex.load_model(linear(3), size=8)
+    expected = ex.evaluate(model, folder, eps=16 / 255)
+    with little_memory():
+        page = Driver(model, folder, page="Failures").set("Evaluate", "all").wait()
+        assert "Live: 47 images of your images" in page.text
+        assert "Could not read 0/10.png" in page.text
+        assert page.workspace.evaluating.value.names == expected.names
+        assert ".readable()" in page.code
+        page.workspace.choose({"image": 46, "failure": True})
+        assert torch.equal(page.wait().go("Attack").wait().shown("adv").clean[0], PIXELS[47])
+    assert not list(cache.rglob("*.pixels"))

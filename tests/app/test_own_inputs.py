@@ -82,3 +82,9 @@ def test_a_table_pairs_with_its_pictures_in_either_order_and_the_same_files_load
     for _ in range(2):
         page.set("Images", "your images").wait().upload("Upload images", *pictures).wait()
         assert page.shown("adv").names == ["a.png"]
+
+
+def test_the_menu_says_which_of_a_files_weights_were_taken(tmp_path):
+    torch.save({"state_dict": linear(seed=1).state_dict(), "ema": linear(seed=2).state_dict()}, tmp_path / "a.pt")
+    submitted(page := Driver(linear(), pixels()), "your model", file=tmp_path / "a.pt")
+    assert page.control("Model").value == "opened 1: a.pt (raw weights from state_dict)"

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from explorer.app import budgets, uploads
-from explorer.app.call import Answer, Call, Given, Part, Upload
+from explorer.app import budgets
+from explorer.app.call import Answer, Call, Part, Upload
 from explorer.app.page import Section, figure_of
 from explorer.app.places import Charts
 from explorer.app.remedies import warnings
@@ -19,6 +19,7 @@ from explorer.app.task import STOPPED_EARLY, UNFINISHED
 from explorer.app.widgets import button, choices, column, html_pane, row, upload_button
 from explorer.app.workspace import Workspace
 from explorer.core.classifier import Classifier
+from explorer.data.suffixes import SET_SUFFIXES
 from explorer.plots import cards, curves
 from explorer.plots.figure_files import Captioned
 from explorer.training.settings import ARCHITECTURES, TrainSettings, applies
@@ -58,8 +59,8 @@ class TrainSection(Section):
         self.training.task.on_answer = partial(_trained, workspace)
         self.heading, self.charts, self.about = html_pane(align="center"), Charts(2, live=True), html_pane()
         self.save = button("Save the model", self._save, outlined=True)
-        about = "Labelled images, as a zip, .npz or Parquet."
-        upload = upload_button("Upload a set", self.upload, description=about, accept=",".join(uploads.SET_SUFFIXES))
+        about = "Labelled images, as a zip, NumPy or Parquet file."
+        upload = upload_button("Upload a set", self.upload, description=about, accept=",".join(SET_SUFFIXES))
         self.layout = column(
             row(self.images, upload, self.architecture, self.search, self.method),
             row(self.epochs, *self.numbers.values(), *self.menus.values(), self.training.starter("Start training")),
@@ -105,7 +106,7 @@ class TrainSection(Section):
     def _call(self) -> tuple[Call, str]:
         workspace, shelf, state = self.workspace, self.workspace.shelf, self.workspace.state
         sets: dict[str, Any] = {_DIGITS: _DIGITS}
-        sets |= {} if shelf.own.images is None else {YOUR_IMAGES: Given(shelf.own.images_source, shelf.own.images)}
+        sets |= {} if shelf.own.images is None else {YOUR_IMAGES: shelf.own.given_images}
         sets |= {file.name: file} if (file := workspace.files.get(_SET)) else {}
         data, method, norm = self.images.read(sets.keys()), self.method.read(), state["norm"]
         options = {"method": method, "epochs": self.epochs.number()} | self._options(method, norm)
