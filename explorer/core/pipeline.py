@@ -47,6 +47,7 @@ class Pipeline(nn.Module):
     def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float], readout: Readout) -> None:
         super().__init__()
         self.network, self.readout = network, readout
+        self.mean, self.std = tuple(mean), tuple(std)
         self.normalises = any(mean) or any(each != 1 for each in std)
         # `examine` sets these three, on a private copy.
         self.handling = Handling()

@@ -109,6 +109,11 @@ def _restore_behind_purifier(
     load_weights(network[0], under("network.0.", tensors))
     inner = restore(described, under("network.1.", tensors), device, network.get_submodule("1.network"))
     spec, readout = InputSpec(**description["spec"]), Readout(**description["readout"])
+    if any(spec.mean) or any(each != 1 for each in spec.std):
+        raise InputError(
+            "This model was saved with its normalisation in front of its purifier, which must see pixels in [0, 1]. "
+            "Make it again, as bpda(load_model(network, mean=..., std=...), purifier)."
+        )
     model = behind_purifier(network[0].to(device), inner)
     return model.but(name=description["name"], spec=spec, readout=readout, classes=description["classes"])
 

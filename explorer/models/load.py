@@ -16,7 +16,7 @@ from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.device import choose_device
 from explorer.core.draws import global_state_kept
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.core.options import Settings, option
 from explorer.core.pipeline import private_copy
 from explorer.core.storage import PathLike
@@ -32,7 +32,7 @@ from explorer.models.checkpoints import (
 from explorer.models.hugging_face import load_hugging_face, refuse_several_labels
 from explorer.models.own_code import make_own_network, names_code
 from explorer.models.programs import is_program, open_program
-from explorer.models.purifier import Purifying, behind_purifier
+from explorer.models.purifier import BEHIND_PURIFIER, Purifying, behind_defences, behind_purifier
 from explorer.models.weight_choice import Choice, choose_weights, stored_normaliser
 
 ModelSource = nn.Module | PathLike
@@ -80,7 +80,8 @@ def load_model(
         weights: A saved model, state dict or safetensors file, loaded into a copy of `source`; or a defence
             from `robustify`, to stand in front of it.
         weights_key: Which weights to take from a file that holds several: "raw", "ema", or their key or prefix.
-        mean: What the network expects to be taken from each channel. The classifier does that itself.
+        mean: What the network expects to be taken from each channel. The classifier does that itself, after
+            any purifier or denoiser.
         std: What it expects each channel to be divided by, likewise.
         classes: The names of the classes, in the order of the outputs, or a text file with one on each line.
         size: The side, or the height and width, to which images are fitted for this model.
@@ -102,11 +103,11 @@ def load_model(
     if device is not None and model.device != chosen:
         model = model.but(device=chosen)
     if mean is not None:
-        model = model.but(spec=replace(model.spec, mean=_per_channel("mean", mean)))
+        model = _normalising(model, mean=_per_channel("mean", mean))
     if std is not None:
-        model = model.but(spec=replace(model.spec, std=_per_channel("std", std)))
-        if min(model.spec.std) <= 0:
+        if min(divisors := _per_channel("std", std)) <= 0:
             raise InputError(f"std must be above zero, not {std}.")
+        model = _normalising(model, std=divisors)
     if (spec := _with_geometry(model.spec, size, resize, interpolation)) != model.spec:
         model = model.but(spec=spec)
     if isinstance(classes, str | os.PathLike):
@@ -117,9 +118,9 @@ def load_model(
     if output is not None:
         if not isinstance(output, int | str) or isinstance(output, bool):
             raise InputError(f"output must be a position or a name, not {output!r}.")
-        model = model.but(readout=replace(model.readout, output=output))
+        model = _reading_out(model, output=output)
     if threshold is not None:
-        model = model.but(readout=replace(model.readout, threshold=_Numbers.of(threshold=threshold).threshold))
+        model = _reading_out(model, threshold=_Numbers.of(threshold=threshold).threshold)
     return model
 
 
@@ -131,8 +132,16 @@ def bpda(model: ModelSource, purifier: Callable[[torch.Tensor], Any]) -> Classif
         purifier: From a batch of pixels to one of the same shape. It need not be differentiable.
     """
     if not callable(purifier):
-        raise InputError(f"The purifier must be a function of a batch of images, not a {type(purifier).__name__}.")
+        raise InputError(f"The purifier must be a function of a batch of images, not {a_kind(purifier)}.")
     return behind_purifier(Purifying(purifier), load_model(model))
+
+
+def _normalising(model: Classifier, **changes: Any) -> Classifier:
+    return behind_defences(model, lambda inner: inner.but(spec=replace(inner.spec, **changes)))
+
+
+def _reading_out(model: Classifier, **changes: Any) -> Classifier:
+    return behind_defences(model, lambda inner: inner.but(readout=replace(inner.readout, **changes)))
 
 
 def _with_geometry(spec: InputSpec, size: Any, resize: Any, interpolation: str | None) -> InputSpec:
@@ -169,7 +178,7 @@ def _open(source: ModelSource, device: torch.device, *, pretrained: bool, class_
         channels = first.in_channels if isinstance(first, nn.Conv2d) and first.in_channels in (1, 3) else None
         return Classifier(source, name=type(source).__name__, spec=InputSpec(channels), device=device)
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A model is a name, a path or an nn.Module, not a {type(source).__name__}.")
+        raise InputError(f"A model is a name, a path or an nn.Module, not {a_kind(source)}.")
     if source in bundled_models():
         return _open_file(ASSETS / "models" / f"{source}.safetensors", device).but(name=source)
     if source in bundled_defences():
@@ -242,13 +251,13 @@ def _with_weights(source: ModelSource, device: torch.device, path: Path, key: st
         )
     for each in told:
         warnings.warn(each, stacklevel=3)
-    return model.but(
+    model = model.but(
         network=network,
         name=f"{model.name} ({choice.title})" if choice.title else model.name,
-        spec=replace(model.spec, **normaliser),  # type: ignore[arg-type]
         head=None,
-        card={},
+        card={name: each for name, each in model.card.items() if name == BEHIND_PURIFIER},
     )
+    return _normalising(model, **normaliser) if normaliser else model
 
 
 def _names_in(path: Path) -> list[str]:

@@ -143,3 +143,55 @@ def test_a_model_behind_a_purifier_reopens_as_the_message_advises(purifier, tmp_
     assert (torch.equal(again(pixels()), defended(pixels())), again.classes) == (True, ["a", "b"])
     with pytest.warns(UserWarning, match="without the purifier"):
         assert torch.equal(ex.load_model(linear(seed=1), weights=path)(pixels()), inner(pixels()))
+
+
+def threshold(x):
+    assert 0 <= x.min() <= x.max() <= 1
+    return (x > 0.5).float()
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_normalisation_is_applied_once_and_behind_the_purifier(depth, tmp_path):
+    def purified(model):
+        return ex.bpda(model if depth == 1 else ex.bpda(model, threshold), threshold)
+
+    given = {"mean": 0.4, "std": 0.2}
+    models = [purified(ex.load_model(linear(), **given)), ex.load_model(purified(linear()), **given)]
+    models.append(ex.load_model(purified(ex.load_model(linear(), mean=0.9, std=0.2)), mean=0.4))
+    for path in [each.save(tmp_path / str(place)) for place, each in enumerate(models)]:
+        models += [ex.load_model(purified(linear(seed=1)), weights=path, **again) for again in ({}, given)]
+    for model in models:
+        assert torch.allclose(model(pixels()), linear()((threshold(pixels()) - 0.4) / 0.2), atol=1e-3)
+    with pytest.raises(ex.InputError, match="holds a purifier"):
+        ex.load_model(Wrapped(purified(linear())), **given)
+
+
+def test_normalisation_is_applied_behind_a_denoiser(tmp_path):
+    model = ex.load_model(small_cnn(), mean=0.4, std=0.2)
+    path = ex.robustify(model, pixels(4), latent=4, epochs=1, autoencoder_epochs=1).save(tmp_path / "a")
+    late = ex.load_model(small_cnn(), weights=path, mean=0.4, std=0.2)
+    assert torch.equal(late(pixels()), ex.load_model(model, weights=path)(pixels()))
+
+
+def test_the_output_is_chosen_behind_the_purifier():
+    model = ex.load_model(ex.bpda(Wrapped(linear(), after=lambda out: (out, -out)), threshold), output=1)
+    assert torch.equal(model(pixels()), -linear()(threshold(pixels())))
+
+
+@pytest.mark.parametrize(
+    ("purifier", "message"),
+    [
+        (lambda x: None, "purifier must return images .* returned None"),
+        (lambda x: 255 * x, r"purifier must return pixels in \[0, 1\]"),
+        (lambda x: (255 * x).byte().numpy(), r"purifier must return pixels in \[0, 1\]"),
+        (3, "not an int"),
+    ],
+)
+def test_a_purifier_that_does_not_fit_is_told_how(purifier, message):
+    with pytest.raises(ex.InputError, match=message):
+        ex.attack(ex.bpda(linear(), purifier), pixels())
+
+
+def test_a_purifier_may_return_a_flipped_array():
+    model = ex.bpda(linear(), lambda x: x.numpy()[..., ::-1])
+    assert torch.equal(model(pixels()), linear()(pixels().flip(-1)))
