@@ -87,11 +87,7 @@ class Delivery:
         return is_table and name not in ("labels", "metadata", "result") and not self.verb.reads_tables
 
     def write(self, result: Any, *, is_part: bool = False) -> None:
-        """A part is marked as one, and replaces nothing."""
-        from explorer.core.result import PART
-
-        if is_part:
-            result.warnings = [*result.warnings, PART]
+        """A part replaces nothing."""
         saved, failures = [], []
         for kind, path in self.paths.items():
             # One file that fails must not cost the others.

@@ -174,3 +174,46 @@ def test_an_attack_resumes_with_its_own_surrogate_alone(tmp_path, monkeypatch):
     other, same = run(surrogate=turned(-1)), run(surrogate=turned(1))
     assert not torch.equal(other.images, same.images)
     assert (RESUMED in other.warnings, RESUMED in same.warnings) == (False, True)
+
+
+def test_one_vouching_value_does_not_make_two_functions_the_same(tmp_path):
+    def shift(model, x, y, eps, sign):
+        return x + sign * eps
+
+    def made(sign):
+        return lambda model, x, y, eps: x + sign * eps
+
+    functions = [lambda model, x, y, eps: x + eps, lambda model, x, y, eps: x - eps, made(1), made(-1)]
+    functions += [partial(shift, sign=1), partial(shift, sign=-1)]
+    for resumes in (False, True):
+        for function, sign in zip(functions, [1, -1] * 3, strict=True):
+            function.explorer_identity = "version 1"
+            result = ex.attack(linear(), pixels(), function, eps=0.1, checkpoint=tmp_path)
+            assert (torch.equal(result.images, pixels() + sign * 0.1), RESUMED in result.warnings) == (True, resumes)
+
+
+def test_a_run_that_cannot_be_resumed_names_the_function_and_touches_no_file(tmp_path):
+    def mine(model, x, y, eps):
+        return eval("x")
+
+    ex.attack(linear(), pixels(), checkpoint=(path := tmp_path / "run.safetensors"))
+    before = path.read_bytes()
+    for place in (path, path, tmp_path, tmp_path / "new.safetensors"):
+        with pytest.warns(UserWarning, match=r"your function mine\. .* set mine\.explorer_identity = "):
+            assert ex.attack(linear(), pixels(), mine, checkpoint=place).warnings == []
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [before]
+
+
+def test_a_wrapper_of_another_library_is_named_and_resumes_once_vouched_for(tmp_path):
+    torchattacks = pytest.importorskip("torchattacks")
+
+    def theirs(model, x, y, eps):
+        return torchattacks.FGSM(model, eps=eps)(x, y)
+
+    run = partial(ex.attack, linear(), pixels(), theirs, checkpoint=tmp_path)
+    with pytest.warns(UserWarning, match=r"set theirs\.explorer_identity = "):
+        run()
+    theirs.explorer_identity = "version 1"
+    assert [run().warnings for _ in range(2)] == [[], [RESUMED]]
+    with pytest.raises(ex.InputError, match=r"FGSM takes \(images, labels\)"):
+        ex.attack(linear(), pixels(), torchattacks.FGSM(linear()))

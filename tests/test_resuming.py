@@ -13,7 +13,9 @@ import torch
 
 import explorer as ex
 from explorer.cli import main
+from explorer.core.result import PART
 from explorer.run.checkpoint import RESUMED, Slot
+from explorer.training.card import describe_card
 from explorer.verbs import VERBS
 from tests.known import linear, pixels, small_cnn
 
@@ -101,12 +103,50 @@ def test_a_head_is_fitted_from_the_features_that_were_kept(tmp_path, monkeypatch
     assert (len(kept), torch.equal(first.head.bank, again.head.bank)) == (1, True)
 
 
-def test_a_checkpoint_of_the_first_release_is_kept_and_its_path_works(tmp_path):
+def test_saved_results_and_models_are_refused_and_left_alone(tmp_path):
     released = Path(__file__).with_name("stored") / "format-1" / "certification.safetensors"
-    path = shutil.copy(released, tmp_path / "run.safetensors")
-    result = ex.certify(linear(), pixels(), n=100, checkpoint=path)
-    aside = tmp_path / result.warnings[0].removeprefix("The checkpoint held another run, which is kept as ")[:-1]
-    assert (aside.read_bytes(), len(ex.load_result(path))) == (released.read_bytes(), 6)
+    paths = [
+        Path(shutil.copy(released, tmp_path / "released.safetensors")),
+        ex.attack(linear(), pixels()).save(tmp_path / "result.safetensors"),
+        ex.load_model(linear()).save(tmp_path / "model.safetensors"),
+    ]
+    before = {each: each.read_bytes() for each in paths}
+    for path in paths:
+        with pytest.raises(ex.InputError, match="not a checkpoint, and is left as it is"):
+            ex.attack(linear(), pixels(), checkpoint=path)
+    assert {each: each.read_bytes() for each in tmp_path.iterdir()} == before
+
+
+def test_an_empty_path_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ex.InputError, match="checkpoint must be the path"):
+        ex.attack(linear(), pixels(), checkpoint="")
+
+
+def test_interrupted_training_says_so_and_its_card_has_the_epochs_done(tmp_path, monkeypatch):
+    images = ex.load_images(pixels(8), labels=torch.arange(8) % 2)
+    run = partial(ex.train, images, architecture=linear(), epochs=4, checkpoint=tmp_path / "run")
+    dying_after(monkeypatch, 3, KeyboardInterrupt)
+    with pytest.warns(UserWarning, match="interrupted"):
+        part = run()
+    assert part.warnings == ex.load_result(tmp_path / "run").warnings == [PART]
+    card = ex.load_model(linear(), weights=part.save(tmp_path / "part")).card
+    assert (card["epochs"], card["epochs_asked"], "2 of 4 epochs" in describe_card(card)[0]) == (2, 4, True)
+    whole = run()
+    assert (whole.warnings, whole.model.card["epochs"], "epochs_asked" in whole.model.card) == ([RESUMED], 4, False)
+
+
+def test_an_interrupted_search_says_so():
+    rewards = [0.1, 0.2, 0.3]
+
+    def reward(_):
+        if not rewards:
+            raise KeyboardInterrupt
+        return rewards.pop()
+
+    with pytest.warns(UserWarning, match="interrupted"):
+        part = ex.search(reward, edges=["edge"], operations=["a", "b", "c"])
+    assert (part.finished, part.warnings) == (False, [PART])
 
 
 @pytest.mark.parametrize("content", [b"", b"notes"])

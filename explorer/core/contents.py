@@ -11,7 +11,7 @@ import threading
 import weakref
 import zipfile
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec, resolve_name
 from pathlib import PurePath
 from types import (
@@ -78,7 +78,7 @@ def contents(thing: Any) -> list[Any]:
         # Its class holds pydantic's compiled validators, which decide nothing once the values are there.
         return [kind.__name__, vars(thing)]
     if hasattr(kind, _STAND_IN) or _STAND_IN in _attributes(thing):
-        return [TypeOf(kind), getattr(thing, _STAND_IN)]
+        return [TypeOf(kind), getattr(thing, _STAND_IN), _outline(thing)]
     if kind is FunctionType:
         return _function_contents(thing)
     if isinstance(thing, nn.Module):
@@ -86,6 +86,25 @@ def contents(thing: Any) -> list[Any]:
     if isinstance(thing, Tensor):
         return [TypeOf(kind), str(thing.dtype), thing.shape, _attributes(thing), *_tensor_contents(thing)]
     return [TypeOf(kind), *_object_contents(thing)]
+
+
+def _outline(thing: Any, depth: int = 3) -> Any:
+    """What tells two functions apart even where one value vouches for both: names, code and plain values bound in."""
+    if _is_setting(thing):
+        return thing
+    if type(thing) is FunctionType:
+        own: Any = thing.__module__, thing.__qualname__, read_code(thing.__code__).digest
+        bound = [*(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).values()]
+        bound += [value for cell in thing.__closure__ or () for value in _held_by(cell)]
+    elif isinstance(thing, partial):
+        own, bound = tuple(thing.keywords), [thing.func, *thing.args, *thing.keywords.values()]
+    elif type(thing) is MethodType:
+        own, bound = None, [thing.__func__]
+    elif type(thing) is BuiltinFunctionType or issubclass(type(thing), type):
+        return thing.__module__, thing.__qualname__
+    else:
+        own, bound = type(thing).__qualname__, [_attributes(thing).get("__wrapped__")]
+    return own, tuple(_outline(each, depth - 1) for each in bound if depth)
 
 
 def is_dense(tensor: Tensor) -> bool:

@@ -18,11 +18,11 @@ import torch
 from torch import Tensor, nn
 
 from explorer.core.checksums import checksums
-from explorer.core.code import library_of, read_code
+from explorer.core.code import is_installed, library_of, read_code
 from explorer.core.contents import PLAIN, TypeOf, Unseen, class_contents, contents, is_dense
 
 _MOST_OBJECTS = 500_000
-_UNSEEN = "unseen: "
+_UNSEEN, _REACHED = "unseen: ", ", reached from your function "
 _READS_VARIABLES = frozenset({"environ", "getenv"})
 _READS_FILES = frozenset(
     {"open", "load", "load_file", "loadtxt", "genfromtxt", "fromfile", "read_text", "read_bytes", "read_csv", "imread"}
@@ -48,9 +48,17 @@ def unseen_in(identity: str) -> str:
 def for_resuming(identity: str) -> str:
     """The same identity. If it will never be met again, the user hears so now, and not after a kill."""
     if unseen := unseen_in(identity):
+        what, _, function = unseen.partition(_REACHED)
+        way_out = "an object or a function, give it an attribute explorer_identity, such as its version"
+        if function:
+            name = function.replace("<lambda>", "your_function")
+            way_out = (
+                f'that function, set {name}.explorer_identity = "version 1", and change it when its results change'
+            )
         warnings.warn(
-            f"This run cannot be resumed: it depends on {unseen}, which could change unnoticed. To vouch for an "
-            "object or a function, give it an attribute explorer_identity, such as its version.",
+            f"This run cannot be resumed: it depends on {what}, which could change unnoticed"
+            f"{function and f', through your function {function}'}. The checkpoint keeps none of the work that "
+            f"depends on it. To vouch for {way_out}.",
             stacklevel=2,
         )
     return identity
@@ -63,7 +71,7 @@ def fingerprint(*things: Any, in_eval_mode: nn.Module | None = None) -> Fingerpr
         with torch.no_grad():
             return Fingerprint(walk.digest(things))
     except Unseen as unseen:
-        return Fingerprint(uuid.uuid4().hex, str(unseen))
+        return Fingerprint(uuid.uuid4().hex, f"{unseen}{walk.whence()}")
 
 
 class _Walk:
@@ -75,6 +83,8 @@ class _Walk:
         self.said: list[Any] = []
         self.tensors: list[Tensor] = []
         self.functions: list[FunctionType] = []
+        self.reached_from: dict[FunctionType, FunctionType | None] = {}
+        self.current: FunctionType | None = None
         self.words: set[str] = set()
         # Each object is held too, or a later one could be given its address.
         self.met: dict[object, tuple[int, Any]] = {}
@@ -83,12 +93,23 @@ class _Walk:
         self._take(things, is_shared=False)
         # What a function reaches is never copied, so a layer that is met from here on runs in the mode it is in.
         for function in self.functions:
+            self.current = function
             if library_of(function) is None:
                 self.words |= read_code(function.__code__).words
             self._take(self._opened(function), is_shared=True)
         modes = [each.training for each in self.switched.values()] if self.modes_matter else []
         said = repr([self.said, modes, self._named_outside()]).encode()
         return hashlib.sha256(said + checksums(self.tensors)).hexdigest()[:32]
+
+    def whence(self) -> str:
+        """Names the user's last function on the way to where the walk stands, as that is the one to vouch for."""
+        way, function = [], self.current
+        while function is not None:
+            if library_of(function) is None:
+                way.append(function)
+            function = self.reached_from[function]
+        own = [each for each in way if not is_installed(each.__globals__.get("__file__") or os.sep)] or way[-1:]
+        return _REACHED + own[0].__qualname__.rpartition("<locals>.")[2] if own else ""
 
     def _take(self, things: Any, *, is_shared: bool) -> None:
         stack, say = list(things), self.said.append
@@ -120,6 +141,7 @@ class _Walk:
             return [*thing, *thing.values()]
         if kind is FunctionType:
             self.functions.append(thing)
+            self.reached_from[thing] = self.current
             return []
         parts = self._opened(thing)
         if issubclass(kind, Tensor) and is_dense(thing):

@@ -1,10 +1,11 @@
 """What every result can do: save itself, draw itself and become a table."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from torch import Tensor
 
@@ -14,9 +15,11 @@ from explorer.core.storage import PathLike, library_versions, prefixed, under, w
 if TYPE_CHECKING:
     import pandas as pd
 
+R = TypeVar("R")
+
 KINDS: dict[str, type["Result"]] = {}
 PART = "This is only the finished part of a run that was interrupted."
-"""Among the warnings of a result that was saved after Ctrl-C."""
+"""Among the warnings of a result that a call returns, or a file holds, before its run has ended."""
 SLOT_TENSOR = "slot/"
 """Starts the names of the tensors that a checkpoint keeps beside its result."""
 
@@ -146,6 +149,15 @@ class ImageResult(PerImageResult):
     images: Tensor
     origin: str = ""
     """The attack or reversal, with its budget, that made `images`. Empty for untouched images."""
+
+
+def as_part(result: R) -> R:
+    """A copy that says that it is not the whole."""
+    if not isinstance(result, Result) or PART in result.warnings:
+        return result
+    part = copy.copy(result)
+    part.warnings = [*result.warnings, PART]
+    return part
 
 
 def _plots() -> ModuleType:

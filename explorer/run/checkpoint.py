@@ -16,9 +16,9 @@ from typing import Any
 from torch import Tensor
 
 from explorer.core.errors import InputError
-from explorer.core.fingerprint import fingerprint, for_resuming
+from explorer.core.fingerprint import fingerprint, for_resuming, unseen_in
 from explorer.core.progress import Progress
-from explorer.core.result import SLOT_TENSOR, Result
+from explorer.core.result import SLOT_TENSOR, Result, as_part
 from explorer.core.storage import PathLike, is_safetensors, library_versions, read_stored, write_stored
 
 State = dict[str, Any]
@@ -40,7 +40,7 @@ class Slot:
         self._name, self.earlier = ("", {}) if self._checkpoint is None else self._checkpoint.claim(*identity())
 
     def keep(self, state: Callable[[], State]) -> None:
-        if self._checkpoint is not None:
+        if self._checkpoint is not None and self._name:
             self._checkpoint.slots[self._name], self._checkpoint.is_stale = state(), True
 
 
@@ -48,23 +48,26 @@ class Checkpoint:
     """A folder stands for a file in it that is named after the run."""
 
     def __init__(self, path: PathLike) -> None:
-        if not isinstance(path, str | os.PathLike):
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path).strip():
             raise InputError(f"checkpoint must be the path of a file or a folder, not {path!r}.")
         self.file = Path(path).expanduser()
         self._is_folder = self.file.is_dir() or os.fspath(path).endswith(("/", os.sep))
         self.slots: dict[str, State] = {}
-        self.is_stale = False
+        self.is_stale = self._is_open = False
         self._claims, self._next_write = 0, 0.0
         self._notes: list[str] = []
         self._so_far: Callable[[], Any] | None = None
 
     def claim(self, model_identity: str, *others: Any) -> tuple[str, State]:
-        """The name of the next slot, and what it held."""
+        """The name of the next slot, and what it held. Work that can never be resumed gets none, and no file."""
         parts = for_resuming(model_identity), for_resuming(fingerprint(others).identity)
         name = hashlib.sha256(repr((self._claims, parts, library_versions())).encode()).hexdigest()[:16]
-        if self._claims == 0:
-            self._open(name)
         self._claims += 1
+        if any(map(unseen_in, parts)):
+            return "", {}
+        if not self._is_open:
+            self._open(name)
+            self._is_open = True
         if name in self.slots and RESUMED not in self._notes:
             self._notes.append(RESUMED)
         return name, self.slots.get(name, {})
@@ -101,9 +104,11 @@ class Checkpoint:
 
     def write_if_stale(self) -> None:
         if self.is_stale:
-            self.write(self._so_far and self._so_far())
+            self.write(self._so_far and as_part(self._so_far()))
 
     def write(self, result: Any) -> None:
+        if not self._is_open:
+            return
         started, self.is_stale = time.monotonic(), False
         kind, description, tensors = result.stored() if isinstance(result, Result) else ("checkpoint", {}, {})
         # A slot mostly holds the result's own tensors, which are written once.
@@ -133,9 +138,10 @@ def _read_slots(file: Path) -> dict[str, State]:
     if not _holds_anything(file):
         return {}
     description, tensors = read_stored(file) if is_safetensors(file) else ({}, {})
-    if not {"slots", "fields"} & description.keys():
-        raise InputError(f"{file} is not a checkpoint or a saved result, and is left as it is. Name another file.")
+    if "slots" not in description:
+        what = "a saved result, not a checkpoint" if "fields" in description else "not a checkpoint"
+        raise InputError(f"{file} is {what}, and is left as it is. Name another file, or move that one.")
     return {
         slot: entry["plain"] | {key: tensors[name] for key, name in entry["tensors"].items()}
-        for slot, entry in description.get("slots", {}).items()
+        for slot, entry in description["slots"].items()
     }

@@ -9,6 +9,7 @@ import torch
 
 from explorer.core.draws import global_state_kept
 from explorer.core.progress import Run
+from explorer.core.result import as_part
 
 with warnings.catch_warnings():
     # A notebook without ipywidgets gets a bar of text, which is no cause for a red box.
@@ -21,7 +22,7 @@ _LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
 
 
 def finish(run: Run[R], name: str, on_interrupt: Callable[[], object] | None = None) -> R:
-    """After Ctrl-C, returns the part that is finished, and warns or else calls `on_interrupt`."""
+    """After Ctrl-C, returns the part that is finished, marked as one, and warns or else calls `on_interrupt`."""
     latest = None
     with (
         tqdm(total=1000, desc=name, bar_format=_LAYOUT, delay=1.5, leave=False, mininterval=0.5) as bar,
@@ -42,4 +43,4 @@ def finish(run: Run[R], name: str, on_interrupt: Callable[[], object] | None = N
                 warnings.warn(f"{name} was interrupted; the result holds the finished part.", stacklevel=3)
             else:
                 on_interrupt()
-            return latest.so_far()
+            return as_part(latest.so_far())

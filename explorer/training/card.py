@@ -19,7 +19,7 @@ def describe_card(card: dict[str, Any]) -> list[str]:
     data = f" of {card['data']}" if card.get("data") else ""
     trained = (
         f"{card['method']} training on {card['training_images']:,} images{data}, with seed {card['seed']}: "
-        f"{len(card['history'])} of {card['epochs']} epochs, in {seconds:,.0f} s."
+        f"{len(card['history'])} of {card.get('epochs_asked', card['epochs'])} epochs, in {seconds:,.0f} s."
     )
     before = [f"Before that, {each}" for each in describe_card(card.get("started_from", {}) | {"measured": {}})]
     return [trained, *before, *(f"{name}: {Rate(*counts)}" for name, counts in card.get("measured", {}).items())]

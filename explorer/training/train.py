@@ -97,5 +97,7 @@ def _with_model(result: TrainingResult, model: Classifier, about: dict[str, Any]
     network = private_copy(model.network).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     history = result.history[: result.kept_epoch]
     card = {**result.settings, **about, "seconds": sum(each["seconds"] for each in history), "history": history}
+    if result.kept_epoch < card["epochs"]:
+        card |= {"epochs": result.kept_epoch, "epochs_asked": card["epochs"]}
     trained = model.but(network=network.eval(), card=card | ({"started_from": model.card} if model.card else {}))
     return replace(result, model=trained, model_hash=trained.weights_hash())
