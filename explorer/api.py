@@ -41,8 +41,9 @@ from explorer.training.start import Architecture
 def attack(
     model: ModelSource, images: ImageSource, method: str | AttackFunction = 'pgd', *, target: Classes | None = None,
     surrogate: ModelSource | None = None, eps: float | str | None = None, norm: str = 'linf', steps: int | None = None,
-    step_size: float | None = None, loss: str | None = None, restarts: int = 1, eot: int = 1, stop_early: bool = False,
-    name: str | None = None, seed: int = 0, client: Any = None, checkpoint: PathLike | None = None,
+    step_size: float | str | None = None, loss: str | None = None, restarts: int = 1, eot: int = 1,
+    stop_early: bool = False, name: str | None = None, seed: int = 0, client: Any = None,
+    checkpoint: PathLike | None = None,
 ) -> AttackResult:  # fmt: skip
     """Look for adversarial images.
 
@@ -132,7 +133,7 @@ def export(
 
 @verb
 def loss_landscape(
-    model: ModelSource, result: AttackResult, *, points: int = 25, reach: float = 1.5, seed: int = 0,
+    model: ModelSource, result: AttackResult, *, points: int = 25, reach: float | str = 1.5, seed: int = 0,
     client: Any = None, checkpoint: PathLike | None = None,
 ) -> LandscapeResult:  # fmt: skip
     """Map the loss around the images of an attack.
@@ -172,8 +173,9 @@ def attributions(
 @verb
 def reverse(
     model: ModelSource, images: ImageSource, *, eps: float | str | None = None, preset: str = 'quick',
-    norm: str = 'linf', steps: int | None = None, views: int = 4, anchored: bool | None = None, prior: float = 0.0,
-    replay: bool = False, seed: int = 0, client: Any = None, checkpoint: PathLike | None = None,
+    norm: str = 'linf', steps: int | None = None, views: int = 4, anchored: bool | None = None,
+    prior: float | str = 0.0, replay: bool = False, seed: int = 0, client: Any = None,
+    checkpoint: PathLike | None = None,
 ) -> ReversalResult:  # fmt: skip
     """Run the reverse attack.
 
@@ -199,8 +201,8 @@ def reverse(
 @verb
 def defended(
     model: ModelSource, *, seed: int | None = None, eps: float | str | None = None, preset: str = 'quick',
-    norm: str = 'linf', steps: int | None = None, views: int = 4, anchored: bool | None = None, prior: float = 0.0,
-    replay: bool = False,
+    norm: str = 'linf', steps: int | None = None, views: int = 4, anchored: bool | None = None,
+    prior: float | str = 0.0, replay: bool = False,
 ) -> Classifier:  # fmt: skip
     """Make a model that reverses before it classifies.
 
@@ -248,7 +250,7 @@ def fit_reverser(
 @verb
 def fit_bidirectional(
     parents: Mapping[str, Sequence[str]], data: Mapping[str, Any], *, composite: Sequence[Sequence[str]] = (),
-    factor: str = 'mlp', depth: int = 2, width: int = 64, updates: int = 1000, composite_weight: float = 0.5,
+    factor: str = 'mlp', depth: int = 2, width: int = 64, updates: int = 1000, composite_weight: float | str = 0.5,
     seed: int = 0,
 ) -> BidirectionalNetwork:  # fmt: skip
     """Fit a Gaussian factor for each variable of a graph, by maximum likelihood.
@@ -269,9 +271,9 @@ def fit_bidirectional(
 @verb
 def compare_reversal(
     model: ModelSource, images: ImageSource, *, eps: float | str | None = None, preset: str = 'quick',
-    norm: str = 'linf', steps: int | None = None, views: int = 4, anchored: bool | None = None, prior: float = 0.0,
-    reversal_eps: float | str | None = None, adaptive_count: int = 200, adaptive_steps: int = 20, eot: int = 8,
-    seed: int = 0, client: Any = None, checkpoint: PathLike | None = None,
+    norm: str = 'linf', steps: int | None = None, views: int = 4, anchored: bool | None = None,
+    prior: float | str = 0.0, reversal_eps: float | str | None = None, adaptive_count: int = 200,
+    adaptive_steps: int = 20, eot: int = 8, seed: int = 0, client: Any = None, checkpoint: PathLike | None = None,
 ) -> ReversalComparison:  # fmt: skip
     """Test the reverse attack against plain and adaptive attacks.
 
@@ -345,8 +347,8 @@ def compare_effects(
 
 @verb
 def detect(
-    model: ModelSource, images: ImageSource, *, calibration: ImageSource, false_alarm: float = 0.05, groups: int = 8,
-    score: str = 'features', client: Any = None, checkpoint: PathLike | None = None,
+    model: ModelSource, images: ImageSource, *, calibration: ImageSource, false_alarm: float | str = 0.05,
+    groups: int = 8, score: str = 'features', client: Any = None, checkpoint: PathLike | None = None,
 ) -> DetectionResult:  # fmt: skip
     """Flag images whose groups of patches disagree with the whole.
 
@@ -365,7 +367,7 @@ def detect(
 @verb
 def compare_detectors(
     model: ModelSource, images: ImageSource, *, calibration: ImageSource, eps: float | str | None = None,
-    false_alarm: float = 0.05, groups: int = 8, score: str = 'features', norm: str = 'linf',
+    false_alarm: float | str = 0.05, groups: int = 8, score: str = 'features', norm: str = 'linf',
     calibration_count: int = 1000, adaptive_steps: int = 20, seed: int = 0, client: Any = None,
     checkpoint: PathLike | None = None,
 ) -> DetectorComparison:  # fmt: skip
@@ -392,8 +394,8 @@ def compare_detectors(
 
 @verb
 def certify(
-    model: ModelSource, images: ImageSource, *, decide_at: Sequence[float] | None = None, sigma: float = 0.25,
-    n: int = 10000, alpha: float = 0.001, n0: int = 100, seed: int = 0, client: Any = None,
+    model: ModelSource, images: ImageSource, *, decide_at: Sequence[float] | None = None, sigma: float | str = 0.25,
+    n: int = 10000, alpha: float | str = 0.001, n0: int = 100, seed: int = 0, client: Any = None,
     checkpoint: PathLike | None = None,
 ) -> CertificationResult:  # fmt: skip
     """Certify by randomized smoothing.
@@ -416,7 +418,7 @@ def certify(
 
 @verb
 def predict(
-    model: ModelSource, images: ImageSource, *, sigma: float = 0.25, n: int = 10000, alpha: float = 0.001,
+    model: ModelSource, images: ImageSource, *, sigma: float | str = 0.25, n: int = 10000, alpha: float | str = 0.001,
     seed: int = 0, client: Any = None, checkpoint: PathLike | None = None,
 ) -> PredictionResult:  # fmt: skip
     """Classify by the smoothed classifier.
@@ -437,7 +439,7 @@ def predict(
 
 @verb
 def bracket(
-    model: ModelSource, images: ImageSource, *, sigma: float = 0.25, n: int = 10000, alpha: float = 0.001,
+    model: ModelSource, images: ImageSource, *, sigma: float | str = 0.25, n: int = 10000, alpha: float | str = 0.001,
     n0: int = 100, seed: int = 0, client: Any = None, checkpoint: PathLike | None = None,
 ) -> BracketResult:  # fmt: skip
     """Certify, and attack the smoothed classifier.
@@ -460,12 +462,12 @@ def bracket(
 @verb
 def robustify(
     black_box: ModelSource | Callable[[Any], Any], images: ImageSource, *, device: str | None = None,
-    sigma: float = 0.25, estimator: str = 'cge', directions: int = 192, differences: str = 'central', mu: float = 0.005,
-    preset: str = 'quick', autoencoder: bool | None = None, latent: int = 192, depth: int | None = None,
-    width: int | None = None, fold: int = 1, optimiser: str = 'adamw', epochs: int | None = None,
-    autoencoder_epochs: int | None = None, denoiser_epochs: int | None = None, batch_size: int | None = None,
-    learning_rate: float | None = None, query_budget: int | None = None, seed: int = 0,
-    checkpoint: PathLike | None = None,
+    sigma: float | str = 0.25, estimator: str = 'cge', directions: int = 192, differences: str = 'central',
+    mu: float | str = 0.005, preset: str = 'quick', autoencoder: bool | None = None, latent: int = 192,
+    depth: int | None = None, width: int | None = None, fold: int = 1, optimiser: str = 'adamw',
+    epochs: int | None = None, autoencoder_epochs: int | None = None, denoiser_epochs: int | None = None,
+    batch_size: int | None = None, learning_rate: float | str | None = None, query_budget: int | None = None,
+    seed: int = 0, checkpoint: PathLike | None = None,
 ) -> RobustifyResult:  # fmt: skip
     """Train a denoiser in front of a black box.
 
@@ -501,12 +503,12 @@ def robustify(
 @verb
 def defend_reconstructor(
     images: ImageSource, test_images: ImageSource, *, device: str | None = None, eps: float | str = 0.5,
-    sigma: float = 0.25, estimator: str = 'cge', directions: int = 192, differences: str = 'central', mu: float = 0.005,
-    preset: str = 'quick', autoencoder: bool | None = None, latent: int = 192, depth: int | None = None,
-    width: int | None = None, fold: int = 1, optimiser: str = 'adamw', epochs: int | None = None,
-    autoencoder_epochs: int | None = None, denoiser_epochs: int | None = None, batch_size: int | None = None,
-    learning_rate: float | None = None, query_budget: int | None = None, test_count: int = 100, seed: int = 0,
-    checkpoint: PathLike | None = None,
+    sigma: float | str = 0.25, estimator: str = 'cge', directions: int = 192, differences: str = 'central',
+    mu: float | str = 0.005, preset: str = 'quick', autoencoder: bool | None = None, latent: int = 192,
+    depth: int | None = None, width: int | None = None, fold: int = 1, optimiser: str = 'adamw',
+    epochs: int | None = None, autoencoder_epochs: int | None = None, denoiser_epochs: int | None = None,
+    batch_size: int | None = None, learning_rate: float | str | None = None, query_budget: int | None = None,
+    test_count: int = 100, seed: int = 0, checkpoint: PathLike | None = None,
 ) -> ReconstructionResult:  # fmt: skip
     """Defend a black-box image reconstructor.
 
@@ -545,11 +547,12 @@ def defend_reconstructor(
 def search(
     images_or_table: ImageSource | Callable[[dict[str, str]], float] = 'mnist-sample', *, reward: str | None = None,
     edges: Sequence[str] | None = None, operations: Sequence[str] | None = None, device: str | None = None,
-    eps: float | str | None = None, rule: str = 'tuned', rounds: int = 3, smoothing: float | None = None,
-    exploration: float | None = None, baselines: bool | None = None, noise: float = 0.0, preset: str = 'demo',
-    cells: int | None = None, nodes: int | None = None, channels: int | None = None, stem_stride: int | None = None,
-    head_grid: int | None = None, warmup: int | None = None, updates: int | None = None, batch_size: int | None = None,
-    validation_count: int | None = None, seed: int = 0, checkpoint: PathLike | None = None,
+    eps: float | str | None = None, rule: str = 'tuned', rounds: int = 3, smoothing: float | str | None = None,
+    exploration: float | str | None = None, baselines: bool | None = None, noise: float | str = 0.0,
+    preset: str = 'demo', cells: int | None = None, nodes: int | None = None, channels: int | None = None,
+    stem_stride: int | None = None, head_grid: int | None = None, warmup: int | None = None, updates: int | None = None,
+    batch_size: int | None = None, validation_count: int | None = None, seed: int = 0,
+    checkpoint: PathLike | None = None,
 ) -> SearchResult:  # fmt: skip
     """Search for a robust architecture, on images or in a CSV table.
 
@@ -585,12 +588,13 @@ def search(
 def train(
     images: ImageSource, method: str = 'standard', *, architecture: Architecture = 'small-resnet',
     device: str | None = None, exclude: ImageSource | None = None, eps: float | str | None = None, epochs: int = 10,
-    width: int | None = None, batch_size: int = 128, optimiser: str | None = None, learning_rate: float | None = None,
-    norm: str = 'linf', steps: int = 7, step_size: float | None = None, target: str | None = None,
-    project: bool | None = None, ramp: float | None = None, clean_weight: float | None = None,
-    adversarial_weight: float | None = None, pairing_weight: float | None = None, pair: str | None = None,
-    sigma: float | None = None, consistency: float | None = None, token_drop: float = 0.0, flip: bool | None = None,
-    validation: float = 0.02, precision: str | None = None, seed: int = 0, checkpoint: PathLike | None = None,
+    width: int | None = None, batch_size: int = 128, optimiser: str | None = None,
+    learning_rate: float | str | None = None, norm: str = 'linf', steps: int = 7, step_size: float | str | None = None,
+    target: str | None = None, project: bool | None = None, ramp: float | str | None = None,
+    clean_weight: float | str | None = None, adversarial_weight: float | str | None = None,
+    pairing_weight: float | str | None = None, pair: str | None = None, sigma: float | str | None = None,
+    consistency: float | str | None = None, token_drop: float | str = 0.0, flip: bool | None = None,
+    validation: float | str = 0.02, precision: str | None = None, seed: int = 0, checkpoint: PathLike | None = None,
 ) -> TrainingResult:  # fmt: skip
     """Train a classifier.
 
@@ -631,7 +635,7 @@ def train(
 def compare_defences(
     models: Models, images: ImageSource, *, attacks: Attacks = (), surrogate: ModelSource | None = None,
     eps: float | str | None = None, norm: str = 'linf', weak_steps: int | None = None,
-    weak_step_size: float | None = None, steps: int = 200, restarts: int = 10, seed: int = 0, client: Any = None,
+    weak_step_size: float | str | None = None, steps: int = 200, restarts: int = 10, seed: int = 0, client: Any = None,
     checkpoint: PathLike | None = None,
 ) -> DefenceComparison:  # fmt: skip
     """Set models side by side under weak and strong attacks.
@@ -660,11 +664,12 @@ def sweep_pairing(
     images: ImageSource, test_images: ImageSource, method: str = 'alp', *, weights: Sequence[float] | None = None,
     architecture: Architecture = 'small-cnn', device: str | None = None, exclude: ImageSource | None = None,
     eps: float | str | None = None, epochs: int = 10, width: int | None = None, batch_size: int = 128,
-    optimiser: str | None = None, learning_rate: float | None = None, norm: str = 'linf', steps: int = 7,
-    step_size: float | None = None, target: str | None = None, project: bool | None = None, ramp: float | None = None,
-    clean_weight: float | None = None, adversarial_weight: float | None = None, pairing_weight: float | None = None,
-    pair: str | None = None, sigma: float | None = None, consistency: float | None = None, token_drop: float = 0.0,
-    flip: bool | None = None, validation: float = 0.02, precision: str | None = None, test_count: int = 500,
+    optimiser: str | None = None, learning_rate: float | str | None = None, norm: str = 'linf', steps: int = 7,
+    step_size: float | str | None = None, target: str | None = None, project: bool | None = None,
+    ramp: float | str | None = None, clean_weight: float | str | None = None,
+    adversarial_weight: float | str | None = None, pairing_weight: float | str | None = None, pair: str | None = None,
+    sigma: float | str | None = None, consistency: float | str | None = None, token_drop: float | str = 0.0,
+    flip: bool | None = None, validation: float | str = 0.02, precision: str | None = None, test_count: int = 500,
     seed: int = 0, checkpoint: PathLike | None = None,
 ) -> DefenceComparison:  # fmt: skip
     """Train and compare a model for each pairing weight.

@@ -67,7 +67,8 @@ def options(verb: Verb) -> list[Parameter]:
     found = []
     for name, option in verb.settings.options().items():
         kinds = [option.kind.__name__]
-        kinds += ["str"] * (name.rpartition("_")[2] == "eps") + ["None"] * (option.default is None)
+        # Any such number may be written as a fraction: "2/255".
+        kinds += ["str"] * (option.kind is float) + ["None"] * (option.default is None)
         kinds += ["AttackFunction"] * option.takes_function
         choices = f" One of: {', '.join(option.choices)}." if option.choices else ""
         found.append(Parameter(name, " | ".join(kinds), repr(option.default), option.help + choices))

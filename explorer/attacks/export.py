@@ -17,7 +17,7 @@ from explorer.attacks.result import AttackResult
 from explorer.attacks.rounding import repair
 from explorer.attacks.settings import BudgetSettings
 from explorer.attacks.state import AttackState
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.core.progress import Run, stage
 from explorer.core.storage import PathLike
 from explorer.data.load import load_images
@@ -29,7 +29,7 @@ from explorer.threats.norms import ball
 def run_export(model: ModelSource, result: AttackResult, folder: PathLike) -> Run[AttackResult]:
     """png/ has each 8-bit image that still fools the model. The result is the verdict on those files, read back."""
     if not isinstance(result, AttackResult):
-        raise InputError(f"export takes the result of an attack or an evaluation, not a {type(result).__name__}.")
+        raise InputError(f"export takes the result of an attack or an evaluation, not {a_kind(result)}.")
     folder = Path(folder).expanduser().resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already holds something. Export to a new folder.")

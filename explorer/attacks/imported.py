@@ -1,9 +1,12 @@
 """`load_adversarial`: adversarial images that another program made."""
 
+import os
+from collections.abc import Mapping
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,14 +20,18 @@ from explorer.attacks.settings import ImportSettings
 from explorer.core.errors import InputError
 from explorer.core.options import TARGET_RULES
 from explorer.core.progress import Progress, Run
+from explorer.data.arrays import opened_numpy
 from explorer.data.image_set import ImageSet
 from explorer.data.label_table import EXPORT_MARK
 from explorer.data.labels import Classes
 from explorer.data.load import ImageSource, load_images
-from explorer.data.pixels import with_channels
+from explorer.data.pixels import ROUNDING, with_channels
 from explorer.models.load import ModelSource
 from explorer.run.inputs import Chunk, Columns, Inputs, open_inputs
 from explorer.threats.norms import ball, describe_budget
+
+# An attack that forgot to clip stays this near to [0, 1]. Normalised images reach -1, or 2, and bytes 255.
+_OVERSHOOT = 0.75
 
 
 def run_import(
@@ -42,6 +49,11 @@ def run_import(
         raise InputError("target must give the classes themselves: another program's draws cannot be repeated.")
     inputs = open_inputs(model, images)
     targets = read_targets(target, inputs)
+    overshoots: list[float] = []
+    adversarial = _clipped(adversarial, overshoots)
+    outside = f"pixels lie outside 0 to 1, by up to {max(overshoots):.3g}" if overshoots else ""
+    if outside and not settings.project:
+        raise InputError(f"Some adversarial {outside}. Clip them, or give project=True, which does.")
     # No model=: resizing would destroy the perturbation.
     found, clean = load_images(adversarial), inputs.images
     exported = _rows_of_export(found, clean)
@@ -59,13 +71,43 @@ def run_import(
         result = AttackResult(origin=origin, **fields)
         result.warnings += sanity_checks.of_result(result, inputs.runner)
         if exported and (lacking := len(clean) - len(exported)):
-            result.warnings.append(f"{lacking:,} of the images have no exported PNG, and count as unchanged.")
+            result.warnings.append(f"There is no exported PNG for {lacking:,} of the images. Those count as unchanged.")
+        if outside:
+            result.warnings.append(f"As given, some {outside}. They were clipped.")
         if settings.project and (excess := sanity_checks.describe_excess(result, given_distance, was_within)):
             result.warnings.append(f"As given, {excess}. They were projected into the budget.")
         return result
 
     work = partial(_judged, settings)
     return (yield from inputs.walk(work, build, settings, inputs.runner.chunk_size, given=given, targets=targets))
+
+
+def _clipped(source: Any, overshoots: list[float]) -> Any:
+    """The source with its arrays clipped, each of which adds to `overshoots`. Other scales are left to be refused."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        if path.suffix.lower() not in (".npy", ".npz") or not path.is_file():
+            return source
+        with opened_numpy(path) as content:
+            clipped = _clipped(content, overshoots)
+        return clipped if overshoots else source
+    if isinstance(source, Mapping):
+        # Beside the images there may be logits, which have two axes.
+        return {
+            key: _clipped(each, overshoots) if getattr(each, "ndim", 0) > 2 else each for key, each in source.items()
+        }
+    if isinstance(source, list | tuple):
+        parts = [each if isinstance(each, str | os.PathLike) else _clipped(each, overshoots) for each in source]
+        return parts if isinstance(source, list) else tuple(parts)
+    is_float = isinstance(source, np.ndarray) and source.dtype.kind == "f"
+    if isinstance(source, Tensor):
+        source, is_float = source.detach(), source.is_floating_point()
+    if is_float and source.ndim > 1 and 0 not in source.shape:
+        overshoot = max(-float(source.min()), float(source.max()) - 1)
+        if ROUNDING < overshoot <= _OVERSHOOT:
+            overshoots.append(overshoot)
+            return source.clip(0, 1)
+    return source
 
 
 def _judged(

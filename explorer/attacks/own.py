@@ -1,7 +1,6 @@
 """Calling the user's own attack."""
 
 import inspect
-from contextlib import suppress
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from explorer.attacks.settings import AttackFunction, AttackSettings
 from explorer.core.device import full_precision
 from explorer.core.draws import global_draws, image_streams
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.core.pipeline import private_copy
 from explorer.core.progress import Progress, Run
 from explorer.core.runner import Runner
@@ -32,15 +31,29 @@ def own_attack(
         with torch.enable_grad(), full_precision(runner.device), global_draws(draws):
             returned = function(model.eval(), x.clone(), y.clone(), settings.radius)
         if not isinstance(returned, Tensor | np.ndarray) or returned.shape != x.shape:
-            what = f"shape {tuple(returned.shape)}" if hasattr(returned, "shape") else f"a {type(returned).__name__}"
+            what = f"shape {tuple(returned.shape)}" if hasattr(returned, "shape") else a_kind(returned)
             raise InputError(f"{settings.title} must return images of shape {tuple(x.shape)}, and it returned {what}.")
+        # PyTorch refuses an array with negative strides, such as a flipped one.
+        returned = returned.copy() if isinstance(returned, np.ndarray) else returned
         found.append(torch.as_tensor(returned).detach().to(x, copy=True))
     return torch.cat(found)
 
 
 def _check_signature(function: AttackFunction, name: str) -> None:
     try:
-        with suppress(ValueError):  # Some compiled functions have no signature.
-            inspect.signature(function).bind("model", "x", "y", "eps")
-    except TypeError as error:
-        raise InputError(f"An attack is called as fn(model, x, y, eps), and {name} cannot be: {error}.") from None
+        signature = inspect.signature(function)
+        # A module, or an attack of torchattacks, takes anything and hands it on to its `forward`.
+        if hasattr(function, "forward") and any(
+            each.kind is each.VAR_POSITIONAL for each in signature.parameters.values()
+        ):
+            signature = inspect.signature(function.forward)
+    except ValueError:  # Some compiled functions have no signature.
+        return
+    try:
+        signature.bind("model", "x", "y", "eps")
+    except TypeError:
+        bare = [each.replace(annotation=each.empty, default=each.empty) for each in signature.parameters.values()]
+        raise InputError(
+            f"{name} takes {inspect.Signature(bare)}, but an attack is called as fn(model, x, y, eps). "
+            "Wrap it in a function of those four that returns the images."
+        ) from None

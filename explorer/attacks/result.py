@@ -19,7 +19,10 @@ SORT_KEYS = ("class", "margin", "budget")
 
 
 class AttackResult(ImageResult):
-    """Index it like a list or a tensor, for some of its images."""
+    """What an attack found: the adversarial `images`, each one's `success` and `distance`, and `robust_accuracy`.
+
+    Index it like a list or a tensor, for some of its images.
+    """
 
     kind = "attack"
 

@@ -11,8 +11,10 @@ from explorer.threats.norms import ball, describe_distance
 def of_result(result: AttackResult, runner: Runner) -> list[str]:
     found = []
     if runner.is_random:
+        # Only the built-in attacks have the option.
+        has_eot = result.settings.get("method", "own") != "own"
         found.append(
-            f"The model's output is random, so an attack must average its gradients (eot). "
+            f"The model's output is random, so an attack must average its gradients over several passes{' (eot)' * has_eot}. "
             f"Each verdict is the mean over {VERDICT_DRAWS} fresh draws."
         )
     if runner.traits.depends_on_batch:
@@ -31,9 +33,10 @@ def of_result(result: AttackResult, runner: Runner) -> list[str]:
             "The attack uses their logarithm, which can saturate."
         )
     if result.targets is not None and (count := int((result.targets == result.labels).sum())):
-        found.append(f"The target is the label itself for {count} of the images; they count as failures.")
+        found.append(f"The target is the label itself for {count} of the images. Those count as failures.")
     if excess := describe_excess(result, result.distance, result.within_budget):
-        found.append(f"{excess}, and count as failures of the attack.")
+        is_one = int((~result.within_budget).sum()) == 1
+        found.append(f"{excess}, and {'counts as a failure' if is_one else 'count as failures'} of the attack.")
     if count := int(((result.predictions < 0) & result.within_budget).sum()):
         found.append(f"The model returns NaN on {count} of the attacked images: neither a success nor robust.")
     clean = Rate.of(~result.already_wrong)
@@ -49,12 +52,14 @@ def describe_excess(result: AttackResult, distance: Tensor, within_budget: Tenso
     norm, eps = result.settings["norm"], max(result.budgets)
     is_far = ~ball(norm, eps).admits(distance.nan_to_num(0), result.clean[0].numel())
     ways = []
-    if is_far.any():
+    if count := int(is_far.sum()):
         farthest = float(distance[is_far].max())
         by, reach = (describe_distance(norm, each) for each in (farthest - eps, farthest))
-        ways.append(f"{int(is_far.sum())} of the images are over budget, by up to {by} (a distance of {reach})")
+        ways.append(
+            f"{count} of the images {'is' if count == 1 else 'are'} over budget, by up to {by} (a distance of {reach})"
+        )
     if count := int((~within_budget & ~is_far).sum()):
-        ways.append(f"{count} of the images have pixels that are NaN or outside 0 to 1")
+        ways.append(f"{count} of the images {'has' if count == 1 else 'have'} pixels that are NaN or outside 0 to 1")
     return "; ".join(ways)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from explorer.attacks.result import AttackResult
 from explorer.causal.interventions import Intervention, choose_intervention, logits_from, pixel_mask
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.core.progress import Progress, Run
 from explorer.core.scores import margin
 from explorer.models.load import ModelSource, load_model
@@ -30,7 +30,7 @@ def intervene(
         action: "remove" the patches, "repair" them by undoing the attack there, or "keep" the attack only there.
     """
     if not isinstance(attack, AttackResult):
-        raise InputError(f"intervene takes the result of an attack, not a {type(attack).__name__}.")
+        raise InputError(f"intervene takes the result of an attack, not {a_kind(attack)}.")
     if action not in (REMOVE, REPAIR, KEEP):
         raise InputError(f"action must be one of {REMOVE}, {REPAIR}, {KEEP}, not {action!r}.")
     intervention = choose_intervention(load_model(model).runner(attack.images.shape[1:]))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from explorer.core.device import full_precision
 from explorer.core.draws import global_state_kept, stream
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.core.hooks import forward_hook
 from explorer.core.pipeline import Pipeline, private_copy
 from explorer.core.rewrite import rewrites
@@ -130,7 +130,7 @@ class Runner:
 def _pooled(values: Tensor) -> Tensor:
     """A vector for each image: the mean over a map's places, or over a sequence's tokens."""
     if not isinstance(values, Tensor):
-        raise InputError(f"Features must be a tensor, and that layer gives a {type(values).__name__}.")
+        raise InputError(f"Features must be a tensor, and that layer gives {a_kind(values)}.")
     values = values.float()
     # A copy, as the next layer may work in place.
     return values.clone() if values.ndim == 2 else values.mean(1) if values.ndim == 3 else values.flatten(2).mean(2)

@@ -31,6 +31,11 @@ _BY_MEMBER = {
     r"model\.weights\.h5": FileKind("a Keras model", "Only PyTorch models can be opened."),
 }
 _BY_START = {
+    # First, as the length that it starts with can be any bytes.
+    rb".{4}\x00{4}\{": FileKind(
+        "a safetensors file, such as a saved result or model",
+        "Open a result with load_result(path), and pass that as the images. load_model opens a model.",
+    ),
     rb"version https://git-lfs|\s*<": FileKind("a web page or a Git LFS pointer", "Download the file itself."),
     rb"\x93NUMPY": _ARRAYS,
     rb"\x80.(\x95.{8})?\x8a\x0a\x6c\xfc": CHECKPOINT,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torch import nn
 
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 
 
 def names_code(source: object) -> bool:
@@ -29,7 +29,7 @@ def make_own_network(source: str) -> nn.Module:
             "It must be a module, or a class or function that makes one with no arguments."
         ) from error
     if not isinstance(network, nn.Module):
-        raise InputError(f"{source} makes a {type(network).__name__}, not an nn.Module.")
+        raise InputError(f"{source} makes {a_kind(network)}, not an nn.Module.")
     return network
 
 

@@ -12,7 +12,18 @@ from explorer.core.rates import Rate
 from explorer.plots import cards
 from explorer.plots.curves import rate_curves
 from explorer.plots.landscapes import loss_map
-from explorer.plots.style import BLUE, CHART, GREY, LAYER, ORANGE, PALETTE, as_title, side_by_side
+from explorer.plots.style import (
+    BLUE,
+    CHART,
+    GREY,
+    LAYER,
+    ORANGE,
+    PALETTE,
+    as_label,
+    as_title,
+    percent_axis,
+    side_by_side,
+)
 from explorer.training.comparison import CLEAN, WEAK, WORST, DefenceComparison
 
 SWEEP_COLOURS = {CLEAN: GREY, WEAK: BLUE, WORST: ORANGE}
@@ -51,6 +62,28 @@ def restart_curves(result: DefenceComparison) -> hv.Overlay:
     counts = list(range(result.settings["restarts"] + 1))
     return _survival(result, result.first_restart, counts).opts(
         title=f"More restarts, of {RESTART_STEPS} long steps", xlabel="Restarts (0 is clean)", backend="bokeh"
+    )
+
+
+def attack_rates(result: DefenceComparison) -> hv.Overlay:
+    """The table's columns from the top down, with a dot in its 95% interval for each model."""
+    rates, colours, layers = result.rates(), model_colours(result), []
+    for row, name in enumerate(result.models):
+        places = 0.3 - 0.6 * (row + 0.5) / len(result.models) - np.arange(len(rates))
+        values, lows, highs = np.array([(each[row].value, *each[row].interval) for each in rates.values()]).T
+        layers += [
+            hv.Segments((lows, places, highs, places)).opts(color=colours[name], line_width=2, **LAYER),
+            hv.Scatter((values, places)).opts(color=colours[name], size=8, **LAYER),
+        ]
+    return hv.Overlay(layers).opts(
+        title="Under each attack",
+        xlabel=_rate_label(result),
+        ylabel="",
+        xlim=(-0.03, 1.03),
+        ylim=(0.5 - len(rates), 0.5),
+        yticks=[(-place, as_label(attack)) for place, attack in enumerate(rates)],
+        height=270,
+        **LAYER | percent_axis("x") | CHART,
     )
 
 
@@ -99,7 +132,8 @@ def closer_look(result: DefenceComparison, row: int, side: int = 220) -> list[hv
 def comparison_figure(result: DefenceComparison) -> hv.Overlay | hv.Layout:
     if result.pairing_weights is not None:
         return sweep_curves(result, legend=True)
-    return side_by_side([step_curves(result, legend=True), restart_curves(result)])
+    chosen = [attack_rates(result)] if result.attack_names else []
+    return side_by_side([*chosen, step_curves(result, legend=True), restart_curves(result)])
 
 
 def _rate_label(result: DefenceComparison) -> str:

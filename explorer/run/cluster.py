@@ -10,7 +10,7 @@ from typing import Any
 
 from explorer.core.classifier import Classifier
 from explorer.core.device import choose_device
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.core.fingerprint import fingerprint, unseen_in
 from explorer.core.pipeline import private_copy
 from explorer.core.progress import Progress, Run, outcome
@@ -39,7 +39,7 @@ class Cluster(ExitStack):
                 raise InputError(f"No Dask scheduler answers at {client}: {error}") from error
             self.callback(client.close)
         elif not isinstance(client, Client):
-            raise InputError(f"client must be a Dask client or a scheduler's address, not a {type(client).__name__}.")
+            raise InputError(f"client must be a Dask client or a scheduler's address, not {a_kind(client)}.")
         if not client.nthreads():
             warnings.warn("The cluster has no workers yet. The run waits for some.", stacklevel=2)
         self._client, self._futures = client, list[Any]()

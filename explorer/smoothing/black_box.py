@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from explorer.core.classifier import Classifier
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.models.load import load_model
 
 
@@ -39,7 +39,7 @@ class Function(nn.Module):
 
 def is_model(source: Any) -> bool:
     if not isinstance(source, nn.Module | str | os.PathLike) and not callable(source):
-        raise InputError(f"A black box is a model or a function of a batch of images, not a {type(source).__name__}.")
+        raise InputError(f"A black box is a model or a function of a batch of images, not {a_kind(source)}.")
     return isinstance(source, nn.Module | str | os.PathLike)
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -195,3 +196,65 @@ def test_a_purifier_that_does_not_fit_is_told_how(purifier, message):
 def test_a_purifier_may_return_a_flipped_array():
     model = ex.bpda(linear(), lambda x: x.numpy()[..., ::-1])
     assert torch.equal(model(pixels()), linear()(pixels().flip(-1)))
+
+
+def test_an_attack_may_return_a_flipped_array():
+    result = ex.attack(linear(), pixels(), lambda model, x, y, eps: x.numpy()[..., ::-1], eps=1)
+    assert torch.equal(result.images, pixels().flip(-1))
+
+
+def test_the_wrapper_holds_a_frozen_copy_of_the_network():
+    network, seen = linear(), []
+    ex.attack(network, pixels(), lambda model, x, y, eps: seen.append(model.network) or x)
+    assert (seen[0] is network, seen[0][1].weight.requires_grad) == (False, False)
+    assert torch.equal(seen[0][1].weight, network[1].weight)
+
+
+def test_warnings_fit_one_image_and_an_attack_without_eot():
+    model = Wrapped(linear(), before=lambda x: x + 0.01 * torch.randn_like(x))
+    random, excess = ex.attack(model, pixels(1), lambda model, x, y, eps: x + 2 * eps).warnings
+    assert ("random" in random, "eot" in random, "(eot)" in ex.attack(model, pixels(1)).warnings[0]) == (
+        True,
+        False,
+        True,
+    )
+    assert excess.startswith("1 of the images is over budget")
+    assert excess.endswith("counts as a failure of the attack.")
+
+
+def test_the_figure_shows_the_chosen_attacks():
+    table = ex.compare_defences({"a": Backdoored()}, pixels(), eps=0.02, steps=2, restarts=0, attacks={"Key": key})
+    panel = next(iter(table.plot()))
+    names = [name for _, name in panel.opts.get(backend="bokeh").kwargs["yticks"]]
+    shown = dict(zip(names, list(panel)[1].dimension_values(0), strict=True))
+    assert shown == {"Clean": 1, "Key": 0.5, "evaluate": 1, "All together": 0.5}
+
+
+@pytest.mark.parametrize("form", ["tensor", "array", "list", "npy", "npz"])
+def test_projection_clips_what_overshoots_and_refuses_other_scales(form, tmp_path):
+    clean = (pixels() > 0.5).float()
+
+    def load(given, **options):
+        np.save(tmp_path / "a.npy", given.numpy())
+        np.savez(tmp_path / "a.npz", images=given.numpy())
+        source = {"tensor": given, "array": given.numpy(), "list": list(given)}.get(form, tmp_path / f"a.{form}")
+        return ex.load_adversarial(linear(), clean, source, eps=0.01, **options)
+
+    noise = 0.2 * (pixels(seed=1) - 0.5)
+    result = load(clean + noise, project=True)
+    assert torch.allclose(result.images, (clean + noise.clamp(-0.01, 0.01)).clamp(0, 1), atol=1e-6)
+    assert "They were clipped" in result.warnings[0]
+    with pytest.raises(ex.InputError, match="project=True"):
+        load(clean + noise)
+    for other, advice in (
+        (255 * clean, "Divide them by 255"),
+        (2 * clean - 1, "normalised"),
+        ((clean - 0.13) / 0.3, "normalised"),
+    ):
+        with pytest.raises(ex.InputError, match=advice):
+            load(other, project=True)
+
+
+def test_the_path_of_a_saved_result_points_to_load_result(tmp_path):
+    with pytest.raises(ex.InputError, match="load_result"):
+        ex.attack(linear(), ex.attack(linear(), pixels()).save(tmp_path / "a.safetensors"))
