@@ -109,7 +109,7 @@ def test_what_cannot_be_seen_resumes_only_once_it_is_vouched_for(tmp_path):
         hidden.sign = sign
         return ex.certify(Wrapped(linear(), after=flip), pixels(), sigma=0.001, n=50, checkpoint=tmp_path / "run")
 
-    with pytest.warns(UserWarning, match="cannot be resumed: it depends on an object of type _local"):
+    with pytest.warns(UserWarning, match="cannot be resumed: it depends on your function flip, .* type _local"):
         first, other = run(1), run(-1)
     assert torch.equal(other.predictions, 1 - first.predictions)
     flip.explorer_identity = "version 1"
@@ -199,7 +199,7 @@ def test_a_run_that_cannot_be_resumed_names_the_function_and_touches_no_file(tmp
     ex.attack(linear(), pixels(), checkpoint=(path := tmp_path / "run.safetensors"))
     before = path.read_bytes()
     for place in (path, path, tmp_path, tmp_path / "new.safetensors"):
-        with pytest.warns(UserWarning, match=r"your function mine\. .* set mine\.explorer_identity = "):
+        with pytest.warns(UserWarning, match=r"your function mine, .* set mine\.explorer_identity = "):
             assert ex.attack(linear(), pixels(), mine, checkpoint=place).warnings == []
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [before]
 

@@ -71,7 +71,9 @@ def run_import(
         result = AttackResult(origin=origin, **fields)
         result.warnings += sanity_checks.of_result(result, inputs.runner)
         if exported and (lacking := len(clean) - len(exported)):
-            result.warnings.append(f"There is no exported PNG for {lacking:,} of the images. Those count as unchanged.")
+            result.warnings.append(
+                f"There is no exported PNG for {lacking:,} of the images. Each such image counts as unchanged."
+            )
         if outside:
             result.warnings.append(f"As given, some {outside}. They were clipped.")
         if settings.project and (excess := sanity_checks.describe_excess(result, given_distance, was_within)):

@@ -12,9 +12,9 @@ def of_result(result: AttackResult, runner: Runner) -> list[str]:
     found = []
     if runner.is_random:
         # Only the built-in attacks have the option.
-        has_eot = result.settings.get("method", "own") != "own"
+        how = "over several passes" if result.settings.get("method", "own") == "own" else "(eot)"
         found.append(
-            f"The model's output is random, so an attack must average its gradients over several passes{' (eot)' * has_eot}. "
+            f"The model's output is random, so an attack must average its gradients {how}. "
             f"Each verdict is the mean over {VERDICT_DRAWS} fresh draws."
         )
     if runner.traits.depends_on_batch:
@@ -33,7 +33,7 @@ def of_result(result: AttackResult, runner: Runner) -> list[str]:
             "The attack uses their logarithm, which can saturate."
         )
     if result.targets is not None and (count := int((result.targets == result.labels).sum())):
-        found.append(f"The target is the label itself for {count} of the images. Those count as failures.")
+        found.append(f"The target is the label itself for {count} of the images. Each such image counts as a failure.")
     if excess := describe_excess(result, result.distance, result.within_budget):
         is_one = int((~result.within_budget).sum()) == 1
         found.append(f"{excess}, and {'counts as a failure' if is_one else 'count as failures'} of the attack.")

@@ -51,14 +51,14 @@ def for_resuming(identity: str) -> str:
         what, _, function = unseen.partition(_REACHED)
         way_out = "an object or a function, give it an attribute explorer_identity, such as its version"
         if function:
+            what = f"your function {function}, and through it on {what}"
             name = function.replace("<lambda>", "your_function")
             way_out = (
                 f'that function, set {name}.explorer_identity = "version 1", and change it when its results change'
             )
         warnings.warn(
-            f"This run cannot be resumed: it depends on {what}, which could change unnoticed"
-            f"{function and f', through your function {function}'}. The checkpoint keeps none of the work that "
-            f"depends on it. To vouch for {way_out}.",
+            f"This run cannot be resumed: it depends on {what}, which could change unnoticed. The checkpoint keeps "
+            f"none of that work. To vouch for {way_out}.",
             stacklevel=2,
         )
     return identity

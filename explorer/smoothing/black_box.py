@@ -34,7 +34,9 @@ class Function(nn.Module):
                     raise
                 answer, self.takes_arrays = self.ask(given), False
         answer = getattr(answer, "logits", answer)
-        return (answer.detach() if isinstance(answer, Tensor) else torch.tensor(np.asarray(answer))).to(pixels)
+        return (answer.detach() if isinstance(answer, Tensor) else torch.from_numpy(np.array(answer, order="C"))).to(
+            pixels
+        )
 
 
 def is_model(source: Any) -> bool:

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import explorer as ex
+from explorer.smoothing.black_box import as_classifier
 from tests.known import Wrapped, boundary_distance, linear, pixels, small_cnn
 
 
@@ -258,3 +259,8 @@ def test_projection_clips_what_overshoots_and_refuses_other_scales(form, tmp_pat
 def test_the_path_of_a_saved_result_points_to_load_result(tmp_path):
     with pytest.raises(ex.InputError, match="load_result"):
         ex.attack(linear(), ex.attack(linear(), pixels()).save(tmp_path / "a.safetensors"))
+
+
+def test_a_black_box_may_return_a_flipped_array():
+    model = as_classifier(lambda batch: batch[:, 0, 0, ::-1], "cpu")
+    assert torch.equal(model(pixels()), pixels()[:, 0, 0].flip(-1))

@@ -164,7 +164,7 @@ def test_what_cannot_be_looked_into_is_never_taken_for_unchanged():
     assert model.runner(SHAPE).class_count == 3
     hidden.classes = 2
     assert model.runner(SHAPE).class_count == 2
-    assert unseen_in(model.identity()) == "an object of type _local"
+    assert unseen_in(model.identity()) == "an object of type _local, reached from your function <lambda>"
     assert "subprocess" in fingerprint(lambda images: subprocess.run(["scores"], check=True)).unseen
 
 

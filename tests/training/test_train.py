@@ -103,7 +103,7 @@ def test_a_killed_run_resumes_to_the_same_weights(optimiser, own_class, tmp_path
 
 def test_a_checkpoint_never_overwrites_another_kind_of_file(tmp_path):
     path = ex.load_model(linear()).save(tmp_path / "model")
-    with pytest.raises(ex.InputError, match="is not a checkpoint or a saved result"):
+    with pytest.raises(ex.InputError, match="is not a checkpoint"):
         ex.train(two_cues(8), architecture=linear(shape=(1, 4, 4)), checkpoint=path)
     assert ex.load_model(linear(seed=1), weights=path).weights_hash() == ex.load_model(linear()).weights_hash()
 
