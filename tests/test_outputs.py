@@ -206,7 +206,7 @@ def test_a_parts_figure_says_so_and_a_command_without_output_resumes(monkeypatch
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a signal as Unix does")
 def test_a_real_ctrl_c_in_training_keeps_the_finished_model_and_resumes_to_the_same_weights():
-    words = ["train", "mnist-sample", "--architecture", "small-cnn", "--limit", "256", "--epochs", "12", "--output"]
+    words = ["train", "mnist-sample", "--architecture", "small-cnn", "--limit", "256", "--epochs", "48", "--output"]
     earlier = Path("m.safetensors").read_bytes()
     process = subprocess.Popen(
         [sys.executable, "-m", "explorer", *words, "m.safetensors"],
