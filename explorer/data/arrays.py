@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.data.darkness import with_darkness_checked
 from explorer.data.image_set import ImageSet
 from explorer.data.keys import IMAGE_KEYS, choose_keys, known_keys, listed
@@ -50,9 +50,7 @@ def read_arrays(arrays: Mapping[str, Any], reading: Reading, source: object) -> 
     where = f"the split {split} of {source}" if split else source
     image_key, label_key = choose_keys(keys, within, where)
     if not isinstance(images := arrays[keys[image_key]], Tensor | np.ndarray):
-        raise InputError(
-            f"{keys[image_key]!r} in {source} must be an array or a tensor, not a {type(images).__name__}."
-        )
+        raise InputError(f"{keys[image_key]!r} in {source} must be an array or a tensor, not {a_kind(images)}.")
     found = replace(read_array(images, reading), split=split)
     if not split and (others := [key for key in arrays if key not in keys]):
         found = found.warned(f"Passed over: {listed(others)}. split= reads them.")

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.data.pictures import UnreadablePicture, from_picture, is_animated, open_pages
 from explorer.data.pixels import arranged, fit, from_array
 from explorer.data.reading import Reading
@@ -60,7 +60,7 @@ def _from_memory(entry: Entry, reading: Reading) -> Tensor:
         except UnreadablePicture as error:
             raise InputError(f"Could not read image {entry.name}: {error}.") from error
     if not isinstance(content, Tensor | np.ndarray):
-        raise InputError(f"An image is a file, a PIL image, an array or a tensor, not a {type(content).__name__}.")
+        raise InputError(f"An image is a file, a PIL image, an array or a tensor, not {a_kind(content)}.")
     pixels = from_array(arranged(content, reading, is_one=True))
     if len(pixels) != 1:
         raise InputError(f"Each item must be one image, not a batch of shape {tuple(content.shape)}.")

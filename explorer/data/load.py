@@ -16,7 +16,7 @@ from torch.utils.data import Dataset
 from explorer.core.assets import ASSETS
 from explorer.core.classifier import Classifier, InputSpec
 from explorer.core.draws import global_state_kept
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.core.lazy import as_lazy
 from explorer.core.options import Settings, option
 from explorer.core.result import ImageResult
@@ -179,7 +179,7 @@ def _read(source: Any, reading: Reading) -> ImageSet:
     if isinstance(source, Image.Image):
         source = [source]
     if not isinstance(source, Dataset) and (not hasattr(source, "__iter__") or isinstance(source, bytes)):
-        raise InputError(f"Cannot read images from a {type(source).__name__}.")
+        raise InputError(f"Cannot read images from {a_kind(source)}.")
     with global_state_kept():
         found = read_items(source, reading)
     return replace(found, source="a list of files") if are_files else found

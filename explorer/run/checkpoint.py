@@ -16,10 +16,10 @@ from typing import Any
 from torch import Tensor
 
 from explorer.core.errors import InputError
-from explorer.core.fingerprint import fingerprint, for_resuming
+from explorer.core.fingerprint import fingerprint, for_resuming, unseen_in
 from explorer.core.lazy import as_lazy, digest
 from explorer.core.progress import Progress
-from explorer.core.result import SLOT_TENSOR, Result
+from explorer.core.result import SLOT_TENSOR, Result, as_part
 from explorer.core.storage import PathLike, is_safetensors, library_versions, read_stored, write_stored
 
 State = dict[str, Any]
@@ -42,11 +42,11 @@ class Slot:
 
     def pixel_path(self, column: str) -> Path | None:
         """Where large pixels go, so that they are not written again with each change to the checkpoint."""
-        file = None if self._checkpoint is None else self._checkpoint.file
+        file = self._checkpoint.file if self._checkpoint is not None and self._name else None
         return file and file.with_name(f"{file.name}.{self._name}.{column}.pixels")
 
     def keep(self, state: Callable[[], State]) -> None:
-        if self._checkpoint is not None:
+        if self._checkpoint is not None and self._name:
             self._checkpoint.slots[self._name], self._checkpoint.is_stale = state(), True
 
 
@@ -54,23 +54,26 @@ class Checkpoint:
     """A folder stands for a file in it that is named after the run."""
 
     def __init__(self, path: PathLike) -> None:
-        if not isinstance(path, str | os.PathLike):
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path).strip():
             raise InputError(f"checkpoint must be the path of a file or a folder, not {path!r}.")
         self.file = Path(path).expanduser()
         self._is_folder = self.file.is_dir() or os.fspath(path).endswith(("/", os.sep))
         self.slots: dict[str, State] = {}
-        self.is_stale = False
+        self.is_stale = self._is_open = False
         self._claims, self._next_write = 0, 0.0
         self._notes: list[str] = []
         self._so_far: Callable[[], Any] | None = None
 
     def claim(self, model_identity: str, *others: Any) -> tuple[str, State]:
-        """The name of the next slot, and what it held."""
+        """The name of the next slot, and what it held. Work that can never be resumed gets none, and no file."""
         parts = for_resuming(model_identity), for_resuming(fingerprint(others).identity)
         name = hashlib.sha256(repr((self._claims, parts, library_versions())).encode()).hexdigest()[:16]
-        if self._claims == 0:
-            self._open(name)
         self._claims += 1
+        if any(map(unseen_in, parts)):
+            return "", {}
+        if not self._is_open:
+            self._open(name)
+            self._is_open = True
         if name in self.slots and RESUMED not in self._notes:
             self._notes.append(RESUMED)
         return name, self.slots.get(name, {})
@@ -83,7 +86,8 @@ class Checkpoint:
             self.slots = _read_slots(self.file)
             if run not in self.slots and _holds_anything(self.file):
                 aside = self.file.rename(self._aside(next(iter(self.slots), str(self.file.stat().st_mtime_ns))))
-                self._notes.append(f"The checkpoint held another run, which is kept as {aside.name}.")
+                held = "another run" if self.slots else "a saved result"
+                self._notes.append(f"The checkpoint held {held}, which is kept as {aside.name}.")
             if run not in self.slots and self._aside(run).exists():
                 self._aside(run).replace(self.file)
         except OSError as error:
@@ -107,9 +111,11 @@ class Checkpoint:
 
     def write_if_stale(self) -> None:
         if self.is_stale:
-            self.write(self._so_far and self._so_far())
+            self.write(self._so_far and as_part(self._so_far()))
 
     def write(self, result: Any) -> None:
+        if not self._is_open:
+            return
         started, self.is_stale = time.monotonic(), False
         kind, description, tensors = result.stored() if isinstance(result, Result) else ("checkpoint", {}, {})
         # A slot mostly holds the result's own tensors, which are written once.

@@ -10,7 +10,7 @@ import torch
 from explorer.core.draws import global_state_kept
 from explorer.core.errors import OutOfSpace
 from explorer.core.progress import Run
-from explorer.core.result import Result
+from explorer.core.result import Result, as_part
 
 with warnings.catch_warnings():
     # A notebook without ipywidgets gets a bar of text, which is no cause for a red box.
@@ -49,7 +49,7 @@ def finish(run: Run[R], name: str, on_stop: Callable[[BaseException], object] | 
                 warnings.warn(f"{name} was interrupted; the result holds the finished part.{reason}", stacklevel=3)
             else:
                 on_stop(cause)
-            return part
+            return as_part(part)
 
 
 def _as_stop(error: BaseException) -> BaseException | None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from explorer.core.classifier import Classifier
-from explorer.core.errors import InputError
+from explorer.core.errors import InputError, a_kind
 from explorer.models.load import load_model
 
 
@@ -34,12 +34,14 @@ class Function(nn.Module):
                     raise
                 answer, self.takes_arrays = self.ask(given), False
         answer = getattr(answer, "logits", answer)
-        return (answer.detach() if isinstance(answer, Tensor) else torch.tensor(np.asarray(answer))).to(pixels)
+        return (answer.detach() if isinstance(answer, Tensor) else torch.from_numpy(np.array(answer, order="C"))).to(
+            pixels
+        )
 
 
 def is_model(source: Any) -> bool:
     if not isinstance(source, nn.Module | str | os.PathLike) and not callable(source):
-        raise InputError(f"A black box is a model or a function of a batch of images, not a {type(source).__name__}.")
+        raise InputError(f"A black box is a model or a function of a batch of images, not {a_kind(source)}.")
     return isinstance(source, nn.Module | str | os.PathLike)
 
 

@@ -21,7 +21,7 @@ def describe_card(card: dict[str, Any]) -> list[str]:
     data = f" of {card['data']}" if card.get("data") else ""
     trained = (
         f"{card['method']} training on {card['training_images']:,} images{data}, with seed {card['seed']}: "
-        f"{len(card['history'])} of {card['epochs']} epochs, in {seconds:,.0f} s."
+        f"{len(card['history'])} of {card.get('epochs_asked', card['epochs'])} epochs, in {seconds:,.0f} s."
     )
     trained += f" Settings: {', '.join(settings)}." if (settings := _settings_of_the_method(card)) else ""
     before = [f"Before that, {each}" for each in describe_card(card.get("started_from", {}) | {"measured": {}})]

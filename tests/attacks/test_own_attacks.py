@@ -2,11 +2,13 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import explorer as ex
+from explorer.smoothing.black_box import as_classifier
 from tests.known import Wrapped, boundary_distance, linear, pixels, small_cnn
 
 
@@ -143,3 +145,122 @@ def test_a_model_behind_a_purifier_reopens_as_the_message_advises(purifier, tmp_
     assert (torch.equal(again(pixels()), defended(pixels())), again.classes) == (True, ["a", "b"])
     with pytest.warns(UserWarning, match="without the purifier"):
         assert torch.equal(ex.load_model(linear(seed=1), weights=path)(pixels()), inner(pixels()))
+
+
+def threshold(x):
+    assert 0 <= x.min() <= x.max() <= 1
+    return (x > 0.5).float()
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_normalisation_is_applied_once_and_behind_the_purifier(depth, tmp_path):
+    def purified(model):
+        return ex.bpda(model if depth == 1 else ex.bpda(model, threshold), threshold)
+
+    given = {"mean": 0.4, "std": 0.2}
+    models = [purified(ex.load_model(linear(), **given)), ex.load_model(purified(linear()), **given)]
+    models.append(ex.load_model(purified(ex.load_model(linear(), mean=0.9, std=0.2)), mean=0.4))
+    for path in [each.save(tmp_path / str(place)) for place, each in enumerate(models)]:
+        models += [ex.load_model(purified(linear(seed=1)), weights=path, **again) for again in ({}, given)]
+    for model in models:
+        assert torch.allclose(model(pixels()), linear()((threshold(pixels()) - 0.4) / 0.2), atol=1e-3)
+    with pytest.raises(ex.InputError, match="holds a purifier"):
+        ex.load_model(Wrapped(purified(linear())), **given)
+
+
+def test_normalisation_is_applied_behind_a_denoiser(tmp_path):
+    model = ex.load_model(small_cnn(), mean=0.4, std=0.2)
+    path = ex.robustify(model, pixels(4), latent=4, epochs=1, autoencoder_epochs=1).save(tmp_path / "a")
+    late = ex.load_model(small_cnn(), weights=path, mean=0.4, std=0.2)
+    assert torch.equal(late(pixels()), ex.load_model(model, weights=path)(pixels()))
+
+
+def test_the_output_is_chosen_behind_the_purifier():
+    model = ex.load_model(ex.bpda(Wrapped(linear(), after=lambda out: (out, -out)), threshold), output=1)
+    assert torch.equal(model(pixels()), -linear()(threshold(pixels())))
+
+
+@pytest.mark.parametrize(
+    ("purifier", "message"),
+    [
+        (lambda x: None, "purifier must return images .* returned None"),
+        (lambda x: 255 * x, r"purifier must return pixels in \[0, 1\]"),
+        (lambda x: (255 * x).byte().numpy(), r"purifier must return pixels in \[0, 1\]"),
+        (3, "not an int"),
+    ],
+)
+def test_a_purifier_that_does_not_fit_is_told_how(purifier, message):
+    with pytest.raises(ex.InputError, match=message):
+        ex.attack(ex.bpda(linear(), purifier), pixels())
+
+
+def test_a_purifier_may_return_a_flipped_array():
+    model = ex.bpda(linear(), lambda x: x.numpy()[..., ::-1])
+    assert torch.equal(model(pixels()), linear()(pixels().flip(-1)))
+
+
+def test_an_attack_may_return_a_flipped_array():
+    result = ex.attack(linear(), pixels(), lambda model, x, y, eps: x.numpy()[..., ::-1], eps=1)
+    assert torch.equal(result.images, pixels().flip(-1))
+
+
+def test_the_wrapper_holds_a_frozen_copy_of_the_network():
+    network, seen = linear(), []
+    ex.attack(network, pixels(), lambda model, x, y, eps: seen.append(model.network) or x)
+    assert (seen[0] is network, seen[0][1].weight.requires_grad) == (False, False)
+    assert torch.equal(seen[0][1].weight, network[1].weight)
+
+
+def test_warnings_fit_one_image_and_an_attack_without_eot():
+    model = Wrapped(linear(), before=lambda x: x + 0.01 * torch.randn_like(x))
+    random, excess = ex.attack(model, pixels(1), lambda model, x, y, eps: x + 2 * eps).warnings
+    assert ("random" in random, "eot" in random, "(eot)" in ex.attack(model, pixels(1)).warnings[0]) == (
+        True,
+        False,
+        True,
+    )
+    assert excess.startswith("1 of the images is over budget")
+    assert excess.endswith("counts as a failure of the attack.")
+
+
+def test_the_figure_shows_the_chosen_attacks():
+    table = ex.compare_defences({"a": Backdoored()}, pixels(), eps=0.02, steps=2, restarts=0, attacks={"Key": key})
+    panel = next(iter(table.plot()))
+    names = [name for _, name in panel.opts.get(backend="bokeh").kwargs["yticks"]]
+    shown = dict(zip(names, list(panel)[1].dimension_values(0), strict=True))
+    assert shown == {"Clean": 1, "Key": 0.5, "evaluate": 1, "All together": 0.5}
+
+
+@pytest.mark.parametrize("form", ["tensor", "array", "list", "npy", "npz"])
+def test_projection_clips_what_overshoots_and_refuses_other_scales(form, tmp_path):
+    clean = (pixels() > 0.5).float()
+
+    def load(given, **options):
+        np.save(tmp_path / "a.npy", given.numpy())
+        np.savez(tmp_path / "a.npz", images=given.numpy())
+        source = {"tensor": given, "array": given.numpy(), "list": list(given)}.get(form, tmp_path / f"a.{form}")
+        return ex.load_adversarial(linear(), clean, source, eps=0.01, **options)
+
+    noise = 0.2 * (pixels(seed=1) - 0.5)
+    result = load(clean + noise, project=True)
+    assert torch.allclose(result.images, (clean + noise.clamp(-0.01, 0.01)).clamp(0, 1), atol=1e-6)
+    assert "They were clipped" in result.warnings[0]
+    with pytest.raises(ex.InputError, match="project=True"):
+        load(clean + noise)
+    for other, advice in (
+        (255 * clean, "Divide them by 255"),
+        (2 * clean - 1, "normalised"),
+        ((clean - 0.13) / 0.3, "normalised"),
+    ):
+        with pytest.raises(ex.InputError, match=advice):
+            load(other, project=True)
+
+
+def test_the_path_of_a_saved_result_points_to_load_result(tmp_path):
+    with pytest.raises(ex.InputError, match="load_result"):
+        ex.attack(linear(), ex.attack(linear(), pixels()).save(tmp_path / "a.safetensors"))
+
+
+def test_a_black_box_may_return_a_flipped_array():
+    model = as_classifier(lambda batch: batch[:, 0, 0, ::-1], "cpu")
+    assert torch.equal(model(pixels()), pixels()[:, 0, 0].flip(-1))
