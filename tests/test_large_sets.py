@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
 import torch
 from PIL import Image
 
@@ -110,6 +111,46 @@ def test_each_source_is_read_on_demand_and_still_gives_a_tensor(source, folder):
     assert np.array_equal(images.images.numpy(), PIXELS.numpy())
 
 
+@pytest.mark.parametrize(
+    "late", [Image.new("RGB", (8, 8), "green"), Image.new("L", (9, 12), 99)], ids=["colour", "size"]
+)
+def test_a_late_picture_settles_the_shape_as_in_a_small_set(late, folder):
+    for each in files_of(folder):
+        Image.open(each).convert("L").save(each)
+    late.save(files_of(folder)[-2])
+    expected = ex.load_images(folder)
+    with little_memory(side=3):
+        found = ex.load_images(folder).readable()
+    assert lazy.as_lazy(found.images) is not None
+    assert (torch.equal(found.images, expected.images), found.warnings) == (True, expected.warnings)
+
+
+def test_other_libraries_get_the_pixels(folder):
+    def on_demand():
+        with little_memory():
+            return ex.load_images(folder).images
+
+    assert torch.equal(torch.from_dlpack(on_demand()), PIXELS)
+    assert torch.equal(safetensors.torch.load(safetensors.torch.save({"x": on_demand()}))["x"], PIXELS)
+
+
+@pytest.mark.parametrize("rows", [lambda x: x[0], lambda x: x[:2, 0], lambda x: next(iter(x))])
+def test_an_edit_that_reaches_only_a_copy_is_reported(rows, folder):
+    with little_memory():
+        images = ex.load_images(folder)
+    with pytest.warns(UserWarning, match="changed only a copy"):
+        rows(images.images).zero_()
+    images.images[0] = 0
+    assert not images.images[0].any()
+
+
+def test_files_that_have_gone_are_not_called_damaged(folder):
+    with little_memory():
+        images = ex.load_images(folder)
+        shutil.rmtree(folder / "2")
+        assert "Could not read 2/32.png: the file is not there." in ex.attack(linear(3), images).warnings
+
+
 ON_THE_SET = {
     **METHODS,
     "load_adversarial": lambda model, images: ex.load_adversarial(
@@ -122,6 +163,7 @@ ON_THE_SET = {
 }
 
 
+@pytest.mark.filterwarnings("error:.*only a copy", "error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("method", ON_THE_SET)
 def test_every_method_gives_the_same_result_and_never_holds_the_set(method, folder, tmp_path):
     expected = ON_THE_SET[method](small_cnn(), ex.load_images(folder))

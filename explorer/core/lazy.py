@@ -2,6 +2,8 @@
 
 import hashlib
 import math
+import warnings
+import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -98,11 +100,15 @@ class LazyTensor(Tensor):
         rows = self.rows[first.cpu() if isinstance(first, Tensor) else first]
         part = LazyTensor(self.source, rows.reshape(-1))
         if rows.ndim == 0:
-            return part.whole()[(0, *rest)]
-        return part if is_large(part.shape) and not rest else part.whole()[(slice(None), *rest)]
+            return _watched(part.whole(), (0, *rest))
+        if is_large(part.shape) and not rest:
+            return part
+        return _watched(part.whole(), (slice(None), *rest)) if isinstance(first, slice) else part.whole()
 
     def __iter__(self) -> Iterator[Tensor]:  # type: ignore[override]
-        return (row for block in blocks(self) for row in block)
+        if self.loaded is not None:
+            return iter(self.loaded)
+        return (_watched(block, row) for block in blocks(self) for row in range(len(block)))
 
     def split(self, size: Any, dim: int = 0) -> tuple[Tensor, ...]:  # type: ignore[override]
         if self.loaded is not None or dim or not isinstance(size, int):
@@ -118,6 +124,12 @@ class LazyTensor(Tensor):
     def data_ptr(self) -> int:
         return self.whole().data_ptr()
 
+    def untyped_storage(self) -> Any:
+        return self.whole().untyped_storage()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.whole().__dlpack__(**options)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.whole().__reduce_ex__(protocol)
 
@@ -126,6 +138,23 @@ class LazyTensor(Tensor):
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"tensor(shape={tuple(self.shape)}, read on demand)" if self.loaded is None else repr(self.loaded)
+
+
+def _watched(copy: Tensor, index: Any) -> Tensor:
+    """`copy[index]`. An ordinary tensor would give a view here, so whoever edits it expects the whole to change."""
+    view = copy[index]
+    if not copy.is_inference():
+        weakref.finalize(view, _warn_if_edited, copy, copy._version).atexit = False
+    return view
+
+
+def _warn_if_edited(copy: Tensor, version: int) -> None:
+    if copy._version != version:
+        warnings.warn(
+            "Rows of a large set were edited in place, which changed only a copy. To edit the set, assign to its "
+            "rows, as in images.images[0] = edited, which reads it whole; or load a Dataset that makes the edit.",
+            stacklevel=3,
+        )
 
 
 def as_lazy(tensor: Any) -> LazyTensor | None:

@@ -139,7 +139,7 @@ def _pixel_files(path: Path, description: dict[str, Any], opened: Any) -> dict[s
         if "file" not in about:
             spans[:, 0] += 8 + length + header[name]["data_offsets"][0]
         elif not (beside := path.with_name(about["file"])).is_file():
-            raise InputError(f"{path} keeps its pixels in {beside.name}, which is not beside it.")
+            raise InputError(f"{path} keeps its pixels in {beside.name}. Put that beside it, or delete this.")
         found[name] = PixelFile((beside or path).open("rb"), shape, spans.tolist(), beside)
     for name, entry in header.items():
         if entry.get("dtype") == "F32" and len(shape := entry["shape"]) > 2 and is_large(shape) and "." not in name:

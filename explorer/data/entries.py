@@ -24,7 +24,7 @@ from explorer.data.image_set import ImageSet
 from explorer.data.labels import with_labels
 from explorer.data.lazy_pictures import Pictures
 from explorer.data.limits import check_size, may_be_lazy
-from explorer.data.pictures import pages_of
+from explorer.data.pictures import pages_of, peek
 from explorer.data.pixels import fit, is_binary, stack
 from explorer.data.reading import Reading
 from explorer.data.tables import as_frame
@@ -91,13 +91,25 @@ def read_listing(listing: Listing, reading: Reading) -> ImageSet:
             raise InputError(problems[0] if problems else "There are no images.")
         found = _as_set(stack(images, reading.spec), kept, listing, reading, problems + _mixed_sizes(images))
         return with_darkness_checked(found, are_binary=are_binary)
-    first = stack(images, reading.spec)
     if listing.again is None:
-        pixels = _spilled(first, rest, kept, problems)
+        pixels = _spilled(stack(images, reading.spec), rest, kept, problems)
         return _as_set(pixels, kept, listing, reading, problems + _mixed_sizes(images))
     kept, scratch = _as_files(listing.again(), reading.scratch)
-    source = Pictures([each for _, each in kept], replace(reading, scratch=scratch), tuple(first.shape[1:]))
-    return _as_set(LazyTensor(source, torch.arange(len(kept))), kept, listing, reading, _mixed_sizes(images))
+    images += [pixels for *_, pixels in decoded(_of_each_kind(kept, reading.spec), reading, [])]
+    shape, mixed = tuple(stack(images, reading.spec).shape[1:]), _mixed_sizes(images)
+    source = Pictures([each for _, each in kept], replace(reading, scratch=scratch), shape, are_mixed=bool(mixed))
+    return _as_set(LazyTensor(source, torch.arange(len(kept))), kept, listing, reading, mixed)
+
+
+def _of_each_kind(entries: list[tuple[int, Entry]], spec: InputSpec) -> list[tuple[int, Entry]]:
+    """Pictures of every mode and of a few sizes, which settle the set's shape as all of them would."""
+    if spec.channels and spec.size:
+        return []
+    by_mode, by_size = dict[Any, tuple[int, Entry]](), dict[Any, tuple[int, Entry]]()
+    for each in entries:
+        if header := peek(each[1].content):
+            by_mode[header[0]] = by_size[header[1]] = each
+    return [*by_mode.values(), *islice(by_size.values(), _SAMPLE)]
 
 
 def _mixed_sizes(images: list[Tensor]) -> list[str]:

@@ -41,10 +41,12 @@ def _labelled(files: Sequence[Entry], path: Path, reading: Reading, inside: str)
         raise InputError(f"The column {label_column} of {path.name} is empty.")
     found: dict[int, Entry] = {}
     absent = []
+    beside = path.parent.iterdir() if inside else ()
+    other_splits = {each.name for each in beside if each.is_dir()} - set(inside.split("/"))
     cells = table[[file_column, label_column] if label_column else [file_column]].dropna()
     for line, written, *label in cells.itertuples(name=None):
         if (row := names.row(written, path.name)) is None:
-            absent.append(written)
+            absent += [written] * (str(written).replace("\\", "/").partition("/")[0] not in other_splits)
             continue
         entry = files[row]._replace(label=next(iter(label), None), metadata=metadata.get(line), is_prepared=is_export)
         if found.setdefault(row, entry).label != entry.label:

@@ -22,6 +22,8 @@ class Pictures(Source):
     entries: list[Entry]
     reading: Reading
     shape: tuple[int, ...]
+    are_mixed: bool = False
+    """They are known to differ in size, and the set says so."""
     sizes: list[int] = field(default_factory=list)
     """Of the files, as the process that listed them saw them."""
     may_fail = True
@@ -31,7 +33,8 @@ class Pictures(Source):
         values, is_read = np.empty((len(rows), *self.shape), np.float32), np.zeros(len(rows), bool)
         warnings, common = list[str](), InputSpec(self.shape[0], self.shape[1:])
         for place, entry, pixels in decoded(enumerate(self.entries[row] for row in rows), self.reading, warnings):
-            if pixels.shape[1:] != self.shape[1:] or len(pixels) > (self.reading.spec.channels or self.shape[0]):
+            is_odd = pixels.shape[1:] != self.shape[1:] and not self.are_mixed
+            if is_odd or len(pixels) > (self.reading.spec.channels or self.shape[0]):
                 shape = "x".join(map(str, self.shape))
                 warnings.append(f"{entry.name} was fitted to the first images' {shape}. model= fits them to a model.")
             values[place], is_read[place] = fit(pixels[None], common)[0].numpy(), True
@@ -51,8 +54,9 @@ class Pictures(Source):
         """By their paths; those that were unpacked here go as their encoded bytes."""
         entries, reading = [self.entries[row] for row in rows], replace(self.reading, scratch=None)
         if self.reading.scratch is not None:
-            return Pictures([each._replace(content=each.content.read_bytes()) for each in entries], reading, self.shape)
-        return Pictures(entries, reading, self.shape, _sizes(entries))
+            encoded = [each._replace(content=each.content.read_bytes()) for each in entries]
+            return replace(self, entries=encoded, reading=reading)
+        return replace(self, entries=entries, reading=reading, sizes=_sizes(entries))
 
     def is_reachable(self) -> bool:
         return not self.sizes or _sizes(self.entries) == self.sizes

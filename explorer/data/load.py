@@ -157,7 +157,7 @@ def _read(source: Any, reading: Reading) -> ImageSet:
         raise InputError("split= applies to bundled sets, folders and .npz files only.")
     if isinstance(source, ImageResult):
         if source.images.shape[1] == 0:
-            raise InputError("This result was saved without its images.")
+            raise InputError("This result holds numbers only, and no images.")
         source = ImageSet(
             images=source.images,
             names=source.names,

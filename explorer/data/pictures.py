@@ -41,6 +41,9 @@ def _opened(source: Path | bytes) -> Iterator[Image.Image]:
             yield file
     except (InputError, Image.DecompressionBombError) as error:
         raise UnreadablePicture("it has too many pixels") from error
+    except (FileNotFoundError, PermissionError) as error:
+        reason = "may not be read" if isinstance(error, PermissionError) else "is not there"
+        raise UnreadablePicture(f"the file {reason}") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
         raise UnreadablePicture(
             "it is damaged, or is not a PNG, JPEG, WebP, AVIF, HEIC, BMP, TIFF or GIF picture"
@@ -56,6 +59,13 @@ def pages_of(path: Path) -> list[int]:
                 if not getattr(page, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0) & _THUMBNAIL:
                     pages.append(number)
     return pages or [0]
+
+
+def peek(path: Path) -> tuple[str, tuple[int, int]] | None:
+    """Its mode and size, from its header alone. Damage is for decoding to report."""
+    with suppress(InputError), _opened(path) as file:
+        return file.mode, file.size
+    return None
 
 
 def open_pages(source: Path | bytes, pages: Sequence[int]) -> Iterator[Image.Image]:

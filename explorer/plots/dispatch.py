@@ -160,7 +160,7 @@ def _has_pictures(result: AttackResult | ReversalResult) -> bool:
 
 def _tiles(result: AttackResult | ReversalResult, row: int) -> list[Tile]:
     if not _has_pictures(result):
-        raise InputError("This result was saved without its images.")
+        raise InputError("This result holds numbers only, and no images.")
     return attack_tiles(result, row) if isinstance(result, AttackResult) else reversal_tiles(result, row)
 
 

@@ -61,7 +61,7 @@ def test_slicing_keeps_labels_and_names_aligned():
         (FLOATS[:0], "no images"),
         (torch.zeros(5), "shape"),
         ("cifar-sample", "cifar10-sample"),
-        (42, "from a int"),
+        (42, "from an int"),
     ],
     ids=range(7),
 )
@@ -149,3 +149,10 @@ def test_real_parquet_starts_with_the_bundled_images():
     real, bundled = ex.load_images(SHARED_DATA / "cifar10", limit=20), ex.load_images("cifar10-sample")
     assert torch.equal(real.images, bundled.images)
     assert (real.labels.tolist(), real.classes) == (bundled.labels.tolist(), bundled.classes)
+
+
+def test_a_table_above_split_folders_misses_only_what_is_missing(tmp_path):
+    write_pictures(tmp_path, "train/1.png", "test/1.png")
+    (tmp_path / "labels.csv").write_text("file,label\ntrain/1.png,a\ntest/1.png,b\ntest/2.png,b\n")
+    missing = [each for each in ex.load_images(tmp_path).warnings if each.startswith("Not found")]
+    assert missing == ["Not found, though they are in labels.csv: 1 pictures, such as test/2.png."]
