@@ -13,7 +13,7 @@ from explorer.core.errors import InputError
 from explorer.core.progress import Run
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import match_classes
-from explorer.data.load import BUNDLED_SETS, load_images
+from explorer.data.load import BUNDLED_SETS, bundled_folder, load_images
 from explorer.data.public_sets import PUBLIC_SETS, download, read_public_set
 from explorer.models.load import LIBRARIES, bundled_defences, bundled_models, load_model
 from explorer.results import load_result
@@ -64,6 +64,8 @@ def open_images(source: Any, model: Any = None, labels: Any = None, **options: A
     if isinstance(source, str) and source in PUBLIC_SETS:
         yield from download(source)
         return match_classes(read_public_set(source, model.spec, None, options["limit"]), model)
+    # By its path, as a folder of that name on the server would come first.
+    source = bundled_folder(source) if isinstance(source, str) else source
     return load_images(source, model=model, labels=labels, **options)
 
 

@@ -15,7 +15,9 @@ def script(answers: Iterable[Answer]) -> str:
         written = writer.write(answer.call)
         writer.lines += [] if answer.call.variable else [written]
         if answer.mark:
-            writer.lines.append(f"# On the page, {answer.call.variable or 'this'} is marked: {answer.mark}.")
+            writer.lines.append(
+                f"# On the page, {written if answer.call.variable else 'this'} is marked: {answer.mark}."
+            )
     imports = [f"from {module} import {name}" for module, name in sorted(writer.imports)]
     return "\n".join(["import explorer as ex", *imports, "", *writer.lines]) + "\n"
 
@@ -33,13 +35,14 @@ class _Writer:
         self.imports: set[tuple[str, str]] = set()
         self._variables: dict[Expression, str] = {}
         self._uses = Counter[str]()
+        self._files: dict[str, dict[str, str]] = {}
 
     def write(self, value: Any) -> str:
         match value:
             case Expression():
                 return self._variables.get(value) or self._define(value)
             case Upload():
-                return repr(value.name)
+                return repr(self._file_name(value))
             case list():
                 return f"[{', '.join(map(self.write, value))}]"
             case dict():
@@ -51,6 +54,15 @@ class _Writer:
             self.imports.add((value.__module__, name.partition(".")[0]))
             return name
         return repr(value)
+
+    def _file_name(self, file: Upload) -> str:
+        """Two files of one name cannot lie in one folder, so a later one is looked for in a folder of its own."""
+        by_content = self._files.setdefault(file.name, {})
+        if file.digest not in by_content:
+            path = f"upload-{len(by_content) + 1}/{file.name}" if by_content else file.name
+            self.lines += [f"# Put the other upload called {file.name!r} at {path!r}."] * bool(by_content)
+            by_content[file.digest] = path
+        return by_content[file.digest]
 
     def _define(self, expression: Expression) -> str:
         text = self._spell(expression)

@@ -55,7 +55,7 @@ class Sources:
         elif self.model.value != before:
             state.forget("form")
         model = self.model.read()
-        is_own = model == YOUR_MODEL and shelf.own.images is not None
+        is_own = model == YOUR_MODEL and shelf.own.images is not None and self.images.value != UPLOADED
         suited = YOUR_IMAGES if is_own else shelf.images_to_suit(model, self.images.value)
         self.images.read(shelf.image_names(), suited, basis=model)
         self.defence.read()

@@ -185,10 +185,16 @@ def _read(source: Any, reading: Reading) -> ImageSet:
     return replace(found, source="a list of files") if are_files else found
 
 
+def bundled_folder(name: str) -> Path:
+    return ASSETS / "images" / name
+
+
 def _read_path(source: str | os.PathLike[str], reading: Reading) -> ImageSet:
-    if source == "photos" and reading.spec.size is None:
+    path = Path(source).expanduser()
+    if source in BUNDLED_SETS and not path.is_dir():
+        path = bundled_folder(str(source))
+    if path == bundled_folder("photos") and reading.spec.size is None:
         reading = replace(reading, spec=replace(_PHOTO_SPEC, channels=reading.spec.channels))
-    path = ASSETS / "images" / source if source in BUNDLED_SETS else Path(source).expanduser()
     if str(source) and path.is_dir():
         return replace(read_folder(path, reading), source=path.resolve().name)
     if isinstance(source, str) and (name := source.lower().replace("-", "")) in PUBLIC_SETS:

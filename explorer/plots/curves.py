@@ -79,7 +79,7 @@ def validation_curves(history: History, count: int, *, legend: bool = False) -> 
     }
     lines = {label: line for label, line in lines.items() if line}
     return rate_curves(lines, dict(_VALIDATIONS.values()), legend=legend, points=True).opts(
-        xlabel="Epoch", ylabel="Validation accuracy", xlim=_epoch_range(history), backend="bokeh"
+        xlabel="Epoch", ylabel=f"Validation accuracy, n = {count:,}", xlim=_epoch_range(history), backend="bokeh"
     )
 
 

@@ -9,7 +9,7 @@ import explorer as ex
 from explorer.app.remedies import in_the_pages_words
 from explorer.core.assets import ASSETS
 from tests.driving import Driver
-from tests.known import linear, pixels
+from tests.known import linear, pixels, write_pictures
 from tests.test_large_sets import PIXELS, files_of, little_memory, small_chunks, write_folder
 
 PHOTOS = sorted((ASSETS / "images" / "photos").glob("*.png"))
@@ -179,3 +179,17 @@ def test_all_of_a_large_set_is_evaluated_and_paged_through(tmp_path, cache, monk
         page.workspace.choose({"image": 46, "failure": True})
         assert torch.equal(page.wait().go("Attack").wait().shown("adv").clean[0], PIXELS[47])
     assert not list(cache.rglob("*.pixels"))
+
+
+def test_a_folder_called_photos_is_the_users_in_python_and_is_not_the_menus(tmp_path, monkeypatch):
+    write_pictures(tmp_path / "photos", "mine.png")
+    monkeypatch.chdir(tmp_path)
+    assert ex.load_images("photos").names == ["mine.png"]
+    page = Driver().set("Images", "photos").wait()
+    assert page.workspace.subject.images.names == ex.load_images(PHOTOS[0].parent, model="cifar10-standard").names
+
+
+def test_uploaded_images_stay_when_the_model_changes():
+    page = Driver(ex.load_model(linear(), size=8), pixels()).upload("Upload images", PHOTOS[0]).wait()
+    page.set("Model", "cifar10-standard").wait().set("Model", "your model").wait()
+    assert page.control("Images").value == "uploaded"

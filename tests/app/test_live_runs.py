@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 
 import numpy as np
 import pytest
@@ -102,7 +103,8 @@ def test_a_cancelled_curve_is_marked_everywhere_and_no_curve_replaces_another(tm
     assert "Stopped with" not in page.text
     page.set("Noise σ", 0.3).press("Certify the images").until(r"σ = 0.3, .*still running").press("Cancel")
     assert page.text.count("cifar10-sample (stopped early)") == 2
-    assert page.code.count("is marked: Stopped early") == 2
+    marked = re.findall(r"(\w+) = ex\.(\w+)\(.*\n# On the page, (\w+) is marked: Stopped early", page.code)
+    assert [(function, name == said) for name, function, said in marked] == [("certify", True)] * 2
     assert sum("(stopped early)" in each.label for each in page.screen.section.figures()[0].figure) == 2
     saved = ex.certify(linear(), pixels(), n=200).save(tmp_path / "mine.safetensors")
     page.upload("Add a published log", saved).wait()
@@ -114,6 +116,8 @@ def test_a_cancelled_curve_is_marked_everywhere_and_no_curve_replaces_another(tm
     assert all(each in page.text for each in ("Log: mine.safetensors", "0.300", "0.400"))
     page.upload("Add a published log", ex.attack(linear(), pixels()).save(tmp_path / "b.safetensors")).wait()
     assert "b.safetensors holds a saved attack result" in page.text
+    assert "b.safetensors" not in page.set("Noise σ", 0.4).text
+    assert all(f"load_result({each!r})" in page.code for each in ("a", "upload-2/a"))
 
 
 def test_a_cancelled_run_goes_on_from_its_checkpoint(cache):

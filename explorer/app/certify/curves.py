@@ -10,7 +10,7 @@ from explorer.app.page import Section
 from explorer.app.places import Charts, Place
 from explorer.app.remedies import warnings
 from explorer.app.scheduler import Lane
-from explorer.app.task import STOPPED_EARLY, UNFINISHED
+from explorer.app.task import STOPPED_EARLY, UNFINISHED, Phase
 from explorer.app.widgets import column, row, upload_button
 from explorer.app.workspace import Workspace
 from explorer.plots import cards, certificates
@@ -19,8 +19,8 @@ from explorer.plots.figure_files import Captioned
 _RADII = (0, 0.25, 0.5, 0.75)
 _HOW_TO_READ = (
     "Bands are 95% intervals, and dotted lines the most that n draws can certify. The dashed envelope takes the best "
-    "whole curve at each radius. A live run stops drawing once 0, σ, 2σ and 3σ are decided, so its curve is a lower "
-    "bound that only rises."
+    "whole curve at each radius, but leaves out one that has under 100 images and under half as many as another. A "
+    "live run stops drawing once 0, σ, 2σ and 3σ are decided, so its curve is a lower bound that only rises."
 )
 
 
@@ -40,6 +40,7 @@ class CurvesSection(Section):
         for each in (self.certifying, self.reading):
             # Each curve keeps its own name, which says what it answers, so none goes out of date.
             each.is_on_show, each.task.on_answer = False, partial(_add, workspace, self.shown.key)
+        self._asked: object = None
         self.plot, self.table, self.notes = Charts(live=True), Place(), Place()
         self.layout = column(
             row(*self.smoothing.parts, self.certifying.starter("Certify the images")),
@@ -61,6 +62,10 @@ class CurvesSection(Section):
         self.certifying.task.offer(self.smoothing.call("certify", self.workspace.images, decide_at=decided))
         known = self.recorded | self.workspace.curves
         self.curves = {_marked(name, known[name]): known[name] for name in self.shown.read(known.keys())}
+        # No control mends a refused log, but its error must not outstay what the visitor does next.
+        asked, self._asked = self._asked, (self.certifying.task.wanted, list(self.curves))
+        if asked != self._asked and self.reading.task.phase is Phase.FAILED:
+            self.reading.task.reset()
         self.results, names = [each.value for each in self.curves.values()], list(self.curves)
         self.plot.draw(certificates.certified_curves, self.results, names=names, height=280)
         self.table.draw(certificates.certificate_table, self.results, _RADII, names)
