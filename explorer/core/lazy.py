@@ -21,7 +21,7 @@ from explorer.core.errors import InputError
 
 IN_MEMORY_BYTES = 2**28
 """Pixels that take more than this stay in files."""
-_BLOCKS_IN_MEMORY, _MOST_READERS = 32, 16
+_BLOCKS_IN_MEMORY, _MOST_READERS, _SMALL_ROW = 32, 16, 3 * 96 * 96
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,9 @@ def read_ahead(tensor: Tensor, batches: Iterable[Any]) -> Iterator[Block]:
         for rows in batches:
             yield Block(pixels := tensor[rows], torch.ones(len(pixels), dtype=torch.bool, device="cpu"))
         return
-    readers, ahead = min(torch.get_num_threads(), _MOST_READERS), deque[list[Future[Block]]]()
+    # A small picture's time goes on Python, where more threads only wait for each other.
+    is_small = math.prod(lazy.shape[1:]) < _SMALL_ROW
+    readers, ahead = 1 if is_small else min(torch.get_num_threads(), _MOST_READERS), deque[list[Future[Block]]]()
     pool = ThreadPoolExecutor(readers, "reader")
     try:
         for rows in batches:

@@ -93,6 +93,8 @@ def _read(path: Path, names: FileNames, reading: Reading) -> tuple["pd.DataFrame
             if known_keys(table.columns, FILE_KEYS)
             else f"No column of {path.name} names pictures such as {names.names[0]}. {first_line}"
         )
+    if all(known_keys(table.iloc[0].dropna(), keys) for keys in (FILE_KEYS, LABEL_KEYS)):
+        raise InputError(f"{path.name} has its columns' names in its second line. {first_line}")
     others = [each for each in table.columns if each not in (file_column, "")]
     if reading.label_key is not None:
         return (

@@ -156,3 +156,10 @@ def test_a_table_above_split_folders_misses_only_what_is_missing(tmp_path):
     (tmp_path / "labels.csv").write_text("file,label\ntrain/1.png,a\ntest/1.png,b\ntest/2.png,b\n")
     missing = [each for each in ex.load_images(tmp_path).warnings if each.startswith("Not found")]
     assert missing == ["Not found, though they are in labels.csv: 1 pictures, such as test/2.png."]
+
+
+def test_a_line_of_group_titles_is_not_taken_for_the_header(tmp_path):
+    write_pictures(tmp_path, "a.png", "b.png")
+    (tmp_path / "labels.csv").write_text("Details,,Values\nfile,label,age\na.png,cat,31\nb.png,dog,42\n")
+    with pytest.raises(ex.InputError, match="names in its second line"):
+        ex.load_images(tmp_path)
