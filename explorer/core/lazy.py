@@ -80,7 +80,7 @@ class LazyTensor(Tensor):
 
     def whole(self) -> Tensor:
         if self.loaded is None:
-            if (needed := 4 * self.numel()) > (free := psutil.virtual_memory().available):
+            if (needed := self.nbytes) > (free := psutil.virtual_memory().available):
                 raise InputError(
                     f"These {len(self):,} images take {describe_bytes(needed)} of memory at once, and "
                     f"{describe_bytes(free)} is free. Index or split them, to read a part at a time."

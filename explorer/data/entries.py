@@ -18,14 +18,13 @@ from explorer.core.lazy import LazyTensor, is_large
 from explorer.core.pixel_file import PixelFile
 from explorer.data.archives import Scratch
 from explorer.data.darkness import darkness, with_darkness_checked
-from explorer.data.decoding import Entry as Entry
-from explorer.data.decoding import decoded
+from explorer.data.decoding import Entry, decoded
 from explorer.data.image_set import ImageSet
 from explorer.data.labels import with_labels
 from explorer.data.lazy_pictures import Pictures
 from explorer.data.limits import check_size, may_be_lazy
 from explorer.data.pictures import pages_of, peek
-from explorer.data.pixels import fit, is_binary, stack
+from explorer.data.pixels import differ_in_size, fit, is_binary, stack
 from explorer.data.reading import Reading
 from explorer.data.tables import as_frame
 
@@ -113,8 +112,8 @@ def _of_each_kind(entries: list[tuple[int, Entry]], spec: InputSpec) -> list[tup
 
 
 def _mixed_sizes(images: list[Tensor]) -> list[str]:
-    are_mixed = len({each.shape[1:] for each in images}) > 1
-    return ["The images differ in size, so they were cut to 224x224. model= fits them to a model."] * are_mixed
+    warning = "The images differ in size, so they were cut to 224x224. model= fits them to a model."
+    return [warning] if differ_in_size(images) else []
 
 
 def _spilled(first: Tensor, rest: Decoded, kept: list[tuple[int, Entry]], problems: list[str]) -> Tensor:

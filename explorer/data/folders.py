@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from explorer.core.errors import InputError
-from explorer.data.entries import Entry, read_listing
+from explorer.data.decoding import Entry
+from explorer.data.entries import read_listing
 from explorer.data.image_set import ImageSet
 from explorer.data.keys import listed
 from explorer.data.label_table import list_files

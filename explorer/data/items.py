@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from explorer.core.errors import InputError
-from explorer.data.entries import Entry, Listing, by_page, first_of, of_files, read_listing, spread_rows
+from explorer.data.decoding import Entry
+from explorer.data.entries import Listing, by_page, first_of, of_files, read_listing, spread_rows
 from explorer.data.image_set import ImageSet
 from explorer.data.keys import choose_keys
 from explorer.data.label_table import list_files

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from explorer.core.errors import InputError
-from explorer.data.entries import Entry, Listing, by_page, of_files, spread_rows
+from explorer.data.decoding import Entry
+from explorer.data.entries import Listing, by_page, of_files, spread_rows
 from explorer.data.file_names import FileNames
 from explorer.data.keys import FILE_KEYS, LABEL_KEYS, known_keys, listed, named_key
 from explorer.data.reading import NONE, Reading

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from explorer.core.errors import InputError
-from explorer.data.entries import Entry, first_of, read_listing
+from explorer.data.decoding import Entry
+from explorer.data.entries import first_of, read_listing
 from explorer.data.image_set import ImageSet
 from explorer.data.keys import choose_keys
 from explorer.data.limits import check_archive

@@ -76,11 +76,14 @@ def fit(pixels: Tensor, spec: InputSpec) -> Tensor:
     return centre_crop(resized, spec.size).clamp(0, 1).contiguous()
 
 
+def differ_in_size(images: Sequence[Tensor]) -> bool:
+    return len({each.shape[1:] for each in images}) > 1
+
+
 def stack(images: Sequence[Tensor], spec: InputSpec) -> Tensor:
     """One batch from (C, H, W) images that may differ in size and channels."""
     channels = spec.channels or max(len(each) for each in images)
-    mixed = len({each.shape[1:] for each in images}) > 1
-    common = InputSpec(channels, _SIZE_WITHOUT_MODEL if mixed else None)
+    common = InputSpec(channels, _SIZE_WITHOUT_MODEL if differ_in_size(images) else None)
     check_size(len(images) * channels * math.prod(common.size or images[0].shape[1:]))
     return torch.cat([fit(each[None], common) for each in images])
 
